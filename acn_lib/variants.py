@@ -1,0 +1,67 @@
+"""The named variants: each is an algorithm and the settings in which it departs from the defaults."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from acn_lib import parsing
+from acn_lib.config import SETTING_NAMES, ACNSettings, Settings, TD3Settings
+from acn_lib.errors import UsageError
+
+VARIANTS: dict[str, Settings] = {
+    "td3": TD3Settings(),
+    "acn": ACNSettings(),
+    "acn-fixed": ACNSettings(hidden=(400, 300), growth_probability=0),
+    "td3-reinit-optimizer": TD3Settings(reinit_optimizer=True),
+    "td3-reinit-target": TD3Settings(reinit_target=True),
+    "td3-reinit-both": TD3Settings(reinit_optimizer=True, reinit_target=True),
+    # Controls, which the paper lacks.
+    "acn-no-growth": ACNSettings(growth_probability=0),
+    "acn-no-distill": ACNSettings(distill_updates=0),
+    "acn-no-safe-mutation": ACNSettings(safe_mutation_sd=0),
+    "acn-no-selection": ACNSettings(tournament_size=1, elite_fraction=0),
+    "td3-no-layernorm": TD3Settings(layer_norm=False),
+}
+
+# The variants of each of the paper's experiments. td3-64 is ours: ACN's start without evolution.
+EXPERIMENTS = {
+    "main_comparison": ("td3", "acn-fixed", "acn"),
+    "architecture_grid": ("td3-64", "td3-400", "td3-200-150", "td3", "td3-600-450"),
+    "optimizer_reinit": ("td3", "td3-reinit-optimizer", "td3-reinit-target", "td3-reinit-both"),
+}
+
+PAPER_TASKS = ("Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Humanoid-v5", "Walker2d-v5")
+
+
+def variant(name: object) -> tuple[str, Settings]:
+    """A variant's one spelling and its settings. Any ``td3-<width>-<width>…`` is a variant."""
+    text = str(name).strip().lower().replace("_", "-")
+    if re.fullmatch(r"td3(-\d+)+", text):
+        settings = TD3Settings(hidden=tuple(map(int, text.split("-")[1:])))
+        return _grid_name(settings), settings
+    if text not in VARIANTS:
+        raise parsing.unknown("variant", name, [*VARIANTS, *EXPERIMENTS["architecture_grid"]])
+    return text, VARIANTS[text]
+
+
+def configure(name: object, overrides: Mapping[str, Any]) -> tuple[str, Settings]:
+    """A variant with settings changed by name. Those that only the other algorithm reads are passed over."""
+    name, own = variant(name)
+    changes = {parsing.choice("setting", key, SETTING_NAMES): value for key, value in overrides.items()}
+    for kind in (ACNSettings, TD3Settings):  # A bad value is refused even where it is not read.
+        kind(**{key: value for key, value in changes.items() if hasattr(kind, key)})
+    settings = replace(own, **{key: value for key, value in changes.items() if hasattr(own, key)})
+    defining = own.differences(type(own)())
+    if name == "acn-fixed":  # It stays fixed at any topology.
+        del defining["hidden"]
+    if clash := sorted(defining.keys() & settings.differences(own).keys()):
+        raise UsageError(
+            f"The variant {name} is defined by {clash[0]}={defining[clash[0]]}, so that setting cannot be "
+            f"changed. Use the variant {own.algorithm} with it."
+        )
+    return (_grid_name(settings) if name == "td3" else name), settings
+
+
+def _grid_name(settings: Settings) -> str:
+    return "td3" if settings.hidden == TD3Settings.hidden else "-".join(map(str, ("td3", *settings.hidden)))
