@@ -1,0 +1,215 @@
+"""TD3's update and distillation's, step for step as in `algorithm.td3` and `algorithm.distillation`.
+
+Each network in training is a `Block`: rows of one length that hold its parameters, its target's, Adam's two
+averages and the gradient.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import types
+
+from acn_lib.backends.compiled.matrices import dot, transpose
+from acn_lib.backends.compiled.mlp import Scratch, Shape, backward, forward
+from acn_lib.backends.compiled.simd import (
+    LANES,
+    Pointer,
+    address,
+    at_least,
+    at_most,
+    fma,
+    inlined,
+    kernel,
+    load,
+    padded,
+    prefetch,
+    splat,
+    sqrt,
+    store,
+)
+
+LIVE, TARGET, MEAN, SQUARE, GRADIENT = range(5)  # The rows of a block.
+BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # As in torch.
+CACHE_LINE = 16  # In numbers.
+
+Array = Any
+Block = Any
+
+
+class Workspace(NamedTuple):
+    """The arrays that a phase works in, as `memory.workspace` lays them out."""
+
+    rows: Array  # The minibatch as the replay stores it, (batch, fields) ...
+    columns: Array  # ... and as the networks read it, (fields, batch), with room for the next action.
+    weights: Array  # 1 / batch for a sample and 0 for padding: the gradient of a mean.
+    wanted: Array  # What a network should give, and ...
+    given: Array  # ... what it gives.
+    tape: Array
+    actor_tape: Array
+    delta: Array
+    other_delta: Array
+    transposed: Array
+    zero: Array
+
+
+class Hyperparameters(NamedTuple):
+    learning_rate: float
+    discount: float
+    tau: float
+    target_noise: float
+    target_noise_clip: float
+    policy_delay: int
+
+
+@inlined
+def _row(block: Block, row: int) -> Pointer:
+    return address(block) + row * block.shape[1]
+
+
+@inlined
+def _scratch(work: Workspace, batch: int) -> Scratch:
+    return Scratch(
+        batch,
+        padded(batch),
+        address(work.zero),
+        address(work.tape),
+        address(work.delta),
+        address(work.other_delta),
+        address(work.transposed),
+    )
+
+
+@kernel
+def _gather(replay: Array, indices: Array, update: int, fields: int, work: Workspace) -> None:
+    """Put the first ``fields`` numbers of an update's rows into ``work.columns``."""
+    batch, length, whole = indices.shape[1], padded(fields), fields - fields % LANES
+    for sample in range(batch):
+        source, to = address(replay) + indices[update, sample] * replay.shape[1], address(work.rows) + sample * length
+        for i in range(0, whole, LANES):
+            store(to, i, load(source, i))
+        for i in range(whole, fields):
+            to[i] = source[i]
+    transpose(address(work.columns), address(work.rows), padded(batch), length)
+
+
+@kernel
+def _prefetch(replay: Array, indices: Array, update: int, fields: int, part: int, parts: int) -> None:
+    """Ask for a part of a coming update's rows, since a large replay lies outside every cache."""
+    if update < indices.shape[0]:
+        for sample in range(part, indices.shape[1], parts):
+            source = address(replay) + indices[update, sample] * replay.shape[1]
+            for i in range(0, min(fields, 4 * CACHE_LINE) + CACHE_LINE - 1, CACHE_LINE):
+                prefetch(source + i)
+
+
+@kernel
+def _adam(block: Block, steps: int, learning_rate: float, tau: float) -> None:
+    """Adam's step number ``steps``, and in the same pass the target's move, unless ``tau`` is 0."""
+    live, target, gradient = _row(block, LIVE), _row(block, TARGET), _row(block, GRADIENT)
+    means, squares = _row(block, MEAN), _row(block, SQUARE)
+    correction = (1 - BETA2**steps) ** 0.5
+    rate, epsilon = splat(-learning_rate * correction / (1 - BETA1**steps)), splat(ADAM_EPSILON * correction)
+    for i in range(0, block.shape[1], LANES):
+        g, mean = load(gradient, i), load(means, i)
+        mean = fma(g - mean, splat(1 - BETA1), mean)
+        square = fma(g * splat(1 - BETA2), g, load(squares, i) * splat(BETA2))
+        moved = fma(rate, mean / (sqrt(square) + epsilon), load(live, i))
+        store(means, i, mean)
+        store(squares, i, square)
+        store(live, i, moved)
+        if tau:
+            store(target, i, fma(moved - load(target, i), splat(tau), load(target, i)))
+
+
+@kernel
+def td3_updates(
+    actor_shape: Shape, critic_shape: Shape, actor: Block, critics: tuple[Block, Block], counts: Array,
+    replay: Array, indices: Array, noise: Array, hyper: Hyperparameters, work: Workspace,
+) -> None:  # fmt: skip
+    """One update for each row of ``indices``. ``counts`` holds the actor's steps, the critics' and the updates."""
+    scratch, fields = _scratch(work, indices.shape[1]), replay.shape[1]
+    span, tape, delta, actor_tape = scratch.span, scratch.tape, scratch.delta, address(work.actor_tape)
+    states, actions = actor_shape.sizes[0], noise.shape[2]
+    weights, wanted, given = address(work.weights), address(work.wanted), address(work.given)
+    state = address(work.columns)  # A state and the action after it are a critic's input.
+    action = state + states * span
+    reward = action + actions * span
+    alive, next_state = reward + span, reward + 2 * span
+    next_action = next_state + states * span
+    one, clip, parts = splat(1.0), hyper.target_noise_clip, types.intp(4)
+
+    for update in range(indices.shape[0]):
+        _gather(replay, indices, update, fields, work)
+        counts[1] += 1
+        counts[2] += 1
+        tau = hyper.tau if counts[2] % hyper.policy_delay == 0 else 0.0
+
+        # The target: the reward, plus the lower of two values of a noisy next action.
+        forward(actor_shape, _row(actor, TARGET), next_state, next_action, tape, span)
+        for sample in range(scratch.batch):
+            for i in range(actions):
+                given[i * span + sample] = noise[update, sample, i]
+        for i in range(0, actions * span, LANES):
+            step = at_least(at_most(load(given, i) * splat(hyper.target_noise), splat(clip)), splat(-clip))
+            store(next_action, i, at_least(at_most(load(next_action, i) + step, one), splat(-1.0)))
+        for twin in range(2):
+            _prefetch(replay, indices, update + 1, fields, twin, parts)
+            forward(critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, span)
+        for i in range(0, span, LANES):
+            lower = at_most(load(wanted, i), load(given, i))
+            store(wanted, i, fma(load(alive, i) * splat(hyper.discount), lower, load(reward, i)))
+
+        # Both critics move towards it. The actor's step changes neither, so their targets can follow at once.
+        for twin in range(2):
+            _prefetch(replay, indices, update + 1, fields, 2 + twin, parts)
+            critic = critics[twin]
+            forward(critic_shape, _row(critic, LIVE), state, given, tape, span)
+            for i in range(0, span, LANES):
+                store(delta, i, (load(given, i) - load(wanted, i)) * splat(2.0) * load(weights, i))
+            backward(critic_shape, _row(critic, LIVE), state, tape, scratch, _row(critic, GRADIENT), types.intp(-1))
+            _adam(critic, counts[1], hyper.learning_rate, tau)
+
+        # Less often, the actor climbs the first critic.
+        if counts[2] % hyper.policy_delay == 0:
+            counts[0] += 1
+            forward(actor_shape, _row(actor, LIVE), state, action, actor_tape, span)
+            forward(critic_shape, _row(critics[0], LIVE), state, given, tape, span)
+            for i in range(0, span, LANES):
+                store(delta, i, splat(0.0) - load(weights, i))
+            backward(critic_shape, _row(critics[0], LIVE), state, tape, scratch, given, states)
+            for i in range(0, actions * span, LANES):
+                store(delta, i, load(given, i) * (one - load(action, i) * load(action, i)))
+            backward(actor_shape, _row(actor, LIVE), state, actor_tape, scratch, _row(actor, GRADIENT), types.intp(-1))
+            _adam(actor, counts[0], hyper.learning_rate, tau)
+
+
+@kernel
+def distill_updates(
+    shape: Shape, student: Block, teacher_shape: Shape, teacher: Block, replay: Array, indices: Array,
+    rates: Array, use_sgd: bool, clip: float, done: int, losses: Array, work: Workspace,
+) -> None:  # fmt: skip
+    """One update for each row of ``indices``, after ``done`` earlier ones."""
+    scratch, fields, outputs = _scratch(work, indices.shape[1]), shape.sizes[0], shape.sizes[len(shape.sizes) - 1]
+    span, tape, delta, x = scratch.span, scratch.tape, scratch.delta, address(work.columns)
+    weights, wanted, given = address(work.weights), address(work.wanted), address(work.given)
+    live, gradient = _row(student, LIVE), _row(student, GRADIENT)
+
+    for update in range(indices.shape[0]):
+        _gather(replay, indices, update, fields, work)
+        _prefetch(replay, indices, update + 1, fields, types.intp(0), types.intp(1))
+        forward(teacher_shape, _row(teacher, LIVE), x, wanted, tape, span)
+        forward(shape, live, x, given, tape, span)
+        for i in range(0, outputs * span, LANES):
+            store(wanted, i, load(given, i) - load(wanted, i))
+            store(delta, i, load(wanted, i) * splat(2 / outputs) * load(weights, i % span))
+        losses[update] = dot(delta, wanted, outputs * span) / 2
+        if shape.squash:
+            for i in range(0, outputs * span, LANES):
+                store(delta, i, load(delta, i) * (splat(1.0) - load(given, i) * load(given, i)))
+        backward(shape, live, x, tape, scratch, gradient, types.intp(-1))
+        if use_sgd:
+            norm = dot(gradient, gradient, student.shape[1]) ** 0.5
+            rate = rates[update] * (min(clip / (norm + 1e-6), 1.0) if clip else 1.0)
+            for i in range(0, student.shape[1], LANES):
+                store(live, i, fma(splat(-rate), load(gradient, i), load(live, i)))
+        else:
+            _adam(student, done + update + 1, rates[update], 0.0)
