@@ -6,6 +6,7 @@ benchmarks/products.py times the two side by side.
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -15,34 +16,50 @@ from acn_lib.backends.compiled.simd import INT64, LANES, Pointer, inlined, kerne
 
 _P, _N = pointer_type, types.intp
 ROWS = 4  # With three vectors across, a tile's sums and operands fill AVX2's sixteen registers.
+STRIP = 64
+
+
+def _never_unroll(builder: Any, loop_end: Any) -> None:
+    """Unrolled, a tile's loop needs more registers than there are."""
+    module = builder.module
+    loop = module.add_metadata([ir.MetaDataString(module, f"loop {len(module.metadata)}")])
+    loop.operands = (loop, module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")]))
+    loop_end.terminator.set_metadata("llvm.loop", loop)
 
 
 def _tile(rows: int, vectors: int) -> Any:
     """The innermost loop of `product`: a tile of ``rows`` × ``vectors`` sums that stay in registers."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        c, c_row, a, a_row, a_step, b, b_row, last_row, depth, start, start_row = arguments
+        c, c_row, a, a_row, last_row, depth, start, start_row = cgutils.unpack_tuple(builder, arguments[0])
+        b, b_row, column = arguments[1:]
+
+        def at(pointer: Any, index: Any, stride: Any) -> Any:
+            return builder.gep(pointer, [builder.mul(index, stride)])
+
         # Rows past the last repeat it, so that a partial tile needs no code of its own.
         places = [builder.select(builder.icmp_signed("<", INT64(i), last_row), INT64(i), last_row) for i in range(rows)]
-        a_rows = [builder.gep(a, [builder.mul(i, a_row)]) for i in places]
-        starts = [simd.emit_splat(builder, builder.load(builder.gep(start, [builder.mul(i, start_row)]))) for i in places]
-        sums = [[cgutils.alloca_once_value(builder, value) for _ in range(vectors)] for value in starts]
+        offsets = [builder.add(column, INT64(j * LANES)) for j in range(vectors)]
+        starts = [simd.emit_splat(builder, builder.load(at(start, i, start_row))) for i in places]
+        sums = [[cgutils.alloca_once_value(builder, value) for _ in offsets] for value in starts]
         with cgutils.for_range(builder, depth) as loop:
-            b_now = builder.gep(b, [builder.mul(loop.index, b_row)])
-            right = [simd.emit_load(builder, b_now, INT64(j * LANES)) for j in range(vectors)]
-            for a_i, sums_i in zip(a_rows, sums, strict=True):
-                left = simd.emit_splat(builder, builder.load(builder.gep(a_i, [builder.mul(loop.index, a_step)])))
+            if vectors == 2:  # Narrow tiles have a load to spare for the next rows of `a`.
+                simd.emit_prefetch(builder, at(at(a, INT64(rows), a_row), loop.index, INT64(rows)))
+            right = [simd.emit_load(builder, at(b, loop.index, b_row), offset) for offset in offsets]
+            for i, sums_i in zip(places, sums, strict=True):
+                left = simd.emit_splat(builder, builder.load(builder.gep(at(a, i, a_row), [loop.index])))
                 for b_j, sum_ij in zip(right, sums_i, strict=True):
                     builder.store(simd.emit_fma(builder, left, b_j, builder.load(sum_ij)), sum_ij)
+            loop_end = builder.block
+        _never_unroll(builder, loop_end)
         for i, sums_i in zip(places, sums, strict=True):
-            c_i = builder.gep(c, [builder.mul(i, c_row)])
-            for j, sum_ij in enumerate(sums_i):
-                simd.emit_store(builder, c_i, INT64(j * LANES), builder.load(sum_ij))
+            for offset, sum_ij in zip(offsets, sums_i, strict=True):
+                simd.emit_store(builder, at(c, i, c_row), offset, builder.load(sum_ij))
         return context.get_dummy_value()
 
     @intrinsic
-    def tile(_, c, c_row, a, a_row, a_step, b, b_row, last_row, depth, start, start_row):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-        return types.void(_P, _N, _P, _N, _N, _P, _N, _N, _N, _P, _N), emit
+    def tile(_: Any, strip: Any, b: Any, b_row: Any, column: Any) -> Any:
+        return types.void(types.Tuple([_P, _N, _P, _N, _N, _N, _P, _N]), _P, _N, _N), emit
 
     return tile
 
@@ -52,36 +69,49 @@ _tile_3, _tile_2, _tile_1, _row_tile = _tile(ROWS, 3), _tile(ROWS, 2), _tile(ROW
 
 @kernel
 def product(
-    c: Pointer, rows: int, columns: int, depth: int,
-    a: Pointer, a_row: int, a_step: int,
-    b: Pointer, b_row: int,
-    start: Pointer, start_row: int,
-) -> None:  # fmt: skip
-    """c[i, j] = start[i * start_row] + Σ a[i * a_row + k * a_step] * b[k * b_row + j], over k < depth.
+    c: Pointer, rows: int, columns: int, depth: int, a: Pointer, a_row: int, b: Pointer, start: Pointer, start_row: int
+) -> None:
+    """c[i, j] = start[i * start_row] + Σ a[i * a_row + k] * b[k, j], over k < depth.
 
-    ``c`` is contiguous. The rows of ``b`` are read in whole vectors. Likewise the last vector of a row of
-    ``c`` may spill into the next row, so tiles go from right to left and from top to bottom: whatever is
-    spilt on is written later. What lies after ``c`` is put back.
+    The rows of ``b`` are padded to whole vectors and those of ``c`` are not. So the last vector of a row may
+    spill into the next, and tiles go from right to left and from top to bottom: whatever is spilt on is
+    written later. What lies after ``c`` is put back.
     """
-    after = simd.load(c, rows * columns)
-    vectors = simd.padded(columns) // LANES
+    after, b_row = simd.load(c, rows * columns), simd.padded(columns)
     for i in range(0, rows, ROWS):
-        c_i, a_i, start_i, last = c + i * columns, a + i * a_row, start + i * start_row, rows - 1 - i
-        left = vectors
+        strip = (c + i * columns, columns, a + i * a_row, a_row, rows - 1 - i, depth, start + i * start_row, start_row)
+        left = b_row // LANES
         while left > 0:
-            if rows == 1 and vectors >= 7:
+            if rows == 1 and b_row >= 7 * LANES:
                 left = max(left - 7, 0)
-                _row_tile(c_i + left * LANES, columns, a_i, a_row, a_step, b + left * LANES, b_row, last, depth, start_i, start_row)
+                _row_tile(strip, b, b_row, left * LANES)
             elif left == 1:
-                left = 0
-                _tile_1(c_i, columns, a_i, a_row, a_step, b, b_row, last, depth, start_i, start_row)
+                left -= 1
+                _tile_1(strip, b, b_row, left * LANES)
             elif left % 3:
                 left -= 2
-                _tile_2(c_i + left * LANES, columns, a_i, a_row, a_step, b + left * LANES, b_row, last, depth, start_i, start_row)
+                _tile_2(strip, b, b_row, left * LANES)
             else:
                 left -= 3
-                _tile_3(c_i + left * LANES, columns, a_i, a_row, a_step, b + left * LANES, b_row, last, depth, start_i, start_row)
+                _tile_3(strip, b, b_row, left * LANES)
     simd.store(c, rows * columns, after)
+
+
+@kernel
+def transposed_product(
+    c: Pointer, rows: int, columns: int, depth: int, a: Pointer, a_row: int, b: Pointer, zero: Pointer, spare: Pointer
+) -> None:
+    """c[i, j] = Σ a[k * a_row + i] * b[k, j]. A strip of ``a`` at a time is transposed into ``spare``."""
+    whole = depth - depth % LANES
+    for first in range(0, rows, STRIP):
+        count = min(STRIP, rows - first)
+        for k in range(0, whole, LANES):
+            for i in range(0, count, LANES):
+                _transpose_square(spare + i * depth + k, depth, a + k * a_row + first + i, a_row)
+        for k in range(whole, depth):
+            for i in range(count):
+                spare[i * depth + k] = a[k * a_row + first + i]
+        product(c + first * columns, count, columns, depth, spare, depth, b, zero, types.intp(0))
 
 
 @intrinsic

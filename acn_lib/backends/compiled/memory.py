@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from acn_lib.algorithm.network import Floats, Network
+from acn_lib.backends.compiled.matrices import STRIP
 from acn_lib.backends.compiled.mlp import Shape
 from acn_lib.backends.compiled.simd import LANES, padded
 from acn_lib.backends.compiled.updates import CACHE_LINE, GRADIENT, Workspace
@@ -48,6 +49,7 @@ def workspace(networks: Sequence[Network], fields: int, batch: int) -> Workspace
         "given": outputs,
         "tape": tape + LANES,
         "actor_tape": tape + LANES,
+        "spare": widest * -(-max(span, STRIP) // span),
         "weights": 1,
         "zero": 1,
     }

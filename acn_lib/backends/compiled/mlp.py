@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from acn_lib.backends.compiled.matrices import dot, product, transpose
+from acn_lib.backends.compiled.matrices import dot, product, transpose, transposed_product
 from acn_lib.backends.compiled.simd import (
     LANES,
     Pointer,
@@ -49,7 +49,7 @@ class Scratch(NamedTuple):
     tape: Pointer
     delta: Pointer  # The gradient at a layer's outputs, and ...
     other_delta: Pointer  # ... at its inputs.
-    transposed: Pointer  # A layer's inputs as (batch, features).
+    spare: Pointer
 
 
 @inlined
@@ -65,7 +65,7 @@ def forward(shape: Shape, params: Pointer, x: Pointer, out: Pointer, tape: Point
     for layer in range(last + 1):
         inputs, width = shape.sizes[layer], shape.sizes[layer + 1]
         bias = params + width * inputs
-        product(out if layer == last else tape, width, span, inputs, params, inputs, types.intp(1), x, span, bias, types.intp(1))
+        product(out if layer == last else tape, width, span, inputs, params, inputs, x, bias, types.intp(1))
         if layer < last:
             x = tape + (width + 1) * span
             if shape.layer_norm:
@@ -119,7 +119,7 @@ def backward(
     the inputs from that one on, which is all that the actor needs from a critic.
     """
     span, delta, below, last = scratch.span, scratch.delta, scratch.other_delta, len(shape.sizes) - 2
-    learning, one, none = first_input < 0, types.intp(1), types.intp(0)
+    learning, zero, spare = first_input < 0, scratch.zero, scratch.spare
     start = 0
     for layer in range(last):
         start += _layer_size(shape, layer)
@@ -129,8 +129,7 @@ def backward(
         weight, bias = params + start, start + width * inputs
         if layer < last:
             tape += -(2 * width + 1) * span
-            # Gradients that nobody wants go to memory that is free at this point.
-            gradient = to + bias if learning else scratch.transposed
+            gradient = to + bias if learning else spare
             if shape.layer_norm:
                 _norm_relu_backward(delta, tape, params + bias + width, gradient, below, width, span)
             else:
@@ -144,14 +143,14 @@ def backward(
                 for i in range(inputs):
                     to[start + i] = dot(delta, activations + i * span, span)
             else:
-                transpose(scratch.transposed, activations, padded(inputs), span)
-                product(to + start, width, inputs, scratch.batch, delta, span, one, scratch.transposed, padded(inputs), scratch.zero, none)
+                transpose(spare, activations, padded(inputs), span)
+                product(to + start, width, inputs, scratch.batch, delta, span, spare, zero, types.intp(0))
         if layer:
-            product(below, inputs, span, width, weight, one, inputs, delta, span, scratch.zero, none)
+            transposed_product(below, inputs, span, width, weight, inputs, delta, zero, spare)
             delta, below = below, delta
             start -= _layer_size(shape, layer - 1)
         elif not learning:
-            product(to, inputs - first_input, span, width, weight + first_input, one, inputs, delta, span, scratch.zero, none)
+            transposed_product(to, inputs - first_input, span, width, weight + first_input, inputs, delta, zero, spare)
 
 
 @inlined

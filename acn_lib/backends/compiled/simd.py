@@ -105,7 +105,7 @@ def _emit_total(builder: Any, value: Any) -> Any:
     return builder.extract_element(value, INT32(0))
 
 
-def _emit_prefetch(builder: Any, pointer: Any) -> None:
+def emit_prefetch(builder: Any, pointer: Any) -> None:
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
     emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 
@@ -128,7 +128,7 @@ at_least = _primitive(_V(_V, _V), lambda b, x, low: b.select(b.fcmp_ordered(">",
 at_most = _primitive(_V(_V, _V), lambda b, x, high: b.select(b.fcmp_ordered("<", high, x), high, x))
 # The second argument where the first is positive, and zero elsewhere.
 where_positive = _primitive(_V(_V, _V), lambda b, test, x: b.select(b.fcmp_ordered(">", test, _ZERO), x, _ZERO))
-prefetch = _primitive(types.void(_P), _emit_prefetch)
+prefetch = _primitive(types.void(_P), emit_prefetch)
 
 
 @intrinsic

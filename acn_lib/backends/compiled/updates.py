@@ -47,7 +47,7 @@ class Workspace(NamedTuple):
     actor_tape: Array
     delta: Array
     other_delta: Array
-    transposed: Array
+    spare: Array
     zero: Array
 
 
@@ -74,7 +74,7 @@ def _scratch(work: Workspace, batch: int) -> Scratch:
         address(work.tape),
         address(work.delta),
         address(work.other_delta),
-        address(work.transposed),
+        address(work.spare),
     )
 
 
