@@ -15,9 +15,7 @@ MAX_WIDTH = 8192
 MAX_DEPTH = 32
 
 
-def setting(
-    default: Any, meaning: str, low: float = 0, high: float = 1, choices: tuple[str, ...] = ()
-) -> Any:
+def setting(default: Any, meaning: str, low: float = 0, high: float = 1, choices: tuple[str, ...] = ()) -> Any:
     """A dataclass field that carries its own documentation and range."""
     return field(default=default, metadata={"meaning": meaning, "range": (low, high), "choices": choices})
 
@@ -98,9 +96,7 @@ class ACNSettings(Settings):
     fitness_episodes: int = setting(1, "Fewest episodes behind a fitness", 1, 1000)
     fitness_steps: int = setting(250, "Fewest steps behind a fitness", 1, 1_000_000)
     training_fraction: float = setting(0.5, "Updates of each child for each step of the generation", 0, 100)
-    distill_optimizer: str = setting(
-        "sgd", "Optimiser of distillation", choices=("sgd", "adam", "adam-cosine")
-    )
+    distill_optimizer: str = setting("sgd", "Optimiser of distillation", choices=("sgd", "adam", "adam-cosine"))
     distill_clip: float = setting(1.0, "Largest gradient norm in SGD distillation; 0 is no limit", 0, 1000)
     sensitivity_floor: float = setting(0.01, "Smallest sensitivity that a mutation is divided by", 1e-9, 1000)
     safe_mutation_clip: float = setting(0.2, "Largest change of a parameter; 0 is no limit", 0, 1000)

@@ -11,9 +11,7 @@ import yaml
 from acn_lib.errors import UsageError
 
 _SUFFIXES = {"k": 1_000, "m": 1_000_000}
-_YES_OR_NO = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
-    ["false", "no", "off", "0"], False
-)
+_YES_OR_NO = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
 
 def is_blank(value: object) -> bool:
@@ -74,9 +72,7 @@ def whole_number(what: str, value: object, low: float, high: float) -> int:
     """As `number`, without a fraction."""
     result = number(what, value, low, high)
     if not result.is_integer():
-        raise UsageError(
-            f"{what} must be a whole number, not {value!r}. The nearest valid value is {round(result)}."
-        )
+        raise UsageError(f"{what} must be a whole number, not {value!r}. The nearest valid value is {round(result)}.")
     return int(result)
 
 
@@ -109,9 +105,7 @@ def mapping(what: str, value: object) -> dict[str, Any]:
         return {name: item.strip(" ,;'\"") for name, item in zip(names, pairs[1::2], strict=True)}
     if isinstance(parsed := literal(text), Mapping):
         return mapping(what, parsed)
-    raise UsageError(
-        f"{what} must be a mapping or text such as population_size=10,batch_size=256, not {value!r}."
-    )
+    raise UsageError(f"{what} must be a mapping or text such as population_size=10,batch_size=256, not {value!r}.")
 
 
 def literal(value: Any) -> Any:

@@ -51,9 +51,7 @@ def step(state: Baseline, context: Context[TD3Settings]) -> Baseline:
 
     due = round(settings.updates_per_step * env_steps)
     while learner.updates < due:  # Stop at each of Appendix D's intervals on the way.
-        updates = min(
-            due - learner.updates, settings.reinit_interval - learner.updates % settings.reinit_interval
-        )
+        updates = min(due - learner.updates, settings.reinit_interval - learner.updates % settings.reinit_interval)
         batches = draw_batches(updates, replay, settings, context.rng(Purpose.TRAIN, learner.updates))
         context.backend.train([Phase(learner, batches)], replay, settings)
         if learner.updates % settings.reinit_interval == 0:

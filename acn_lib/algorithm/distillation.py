@@ -14,9 +14,7 @@ from acn_lib.threads import stop_if_cancelled
 def learning_rates(updates: int, settings: ACNSettings) -> NDArray[np.float64]:
     """The step size of each update: constant, or falling along half a cosine."""
     if settings.distill_optimizer == "adam-cosine":
-        return (
-            settings.distill_learning_rate * (1 + np.cos(np.linspace(0, np.pi, updates, endpoint=False))) / 2
-        )
+        return settings.distill_learning_rate * (1 + np.cos(np.linspace(0, np.pi, updates, endpoint=False))) / 2
     return np.full(updates, settings.distill_learning_rate)
 
 

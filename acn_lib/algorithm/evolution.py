@@ -54,9 +54,7 @@ def start(context: Context[ACNSettings]) -> Evolution:
     task, settings, replay = context.task, context.settings, context.new_replay()
     rngs = [context.rng(Purpose.INITIALISE, slot) for slot in range(settings.population_size)]
     agents = [new_agent(task.state_size, task.action_size, settings, rng) for rng in rngs]
-    population, transitions = evaluate(
-        [Individual(agent, slot) for slot, agent in enumerate(agents)], context, 0
-    )
+    population, transitions = evaluate([Individual(agent, slot) for slot, agent in enumerate(agents)], context, 0)
     replay.add(transitions)
     return Evolution(population, replay, 0, len(transitions), len(transitions), 0)
 
@@ -89,10 +87,7 @@ def evaluate(
         rng = context.rng(Purpose.COLLECT, generation, individual.id)
         behaviour = exploring(individual.agent.actor, context, rng)
         episodes: list[Episode] = []
-        while (
-            len(episodes) < settings.fitness_episodes
-            or sum(len(e.rows) for e in episodes) < settings.fitness_steps
-        ):
+        while len(episodes) < settings.fitness_episodes or sum(len(e.rows) for e in episodes) < settings.fitness_steps:
             episodes.append(play_episode(context.task, behaviour, rng))
         return episodes
 
@@ -116,17 +111,13 @@ def tournament_select(
     settings, rng = context.settings, context.rng(Purpose.SELECT, generation)
 
     def winner() -> Individual:
-        return top_k(
-            [population[i] for i in rng.integers(len(population), size=settings.tournament_size)], 1
-        )[0]
+        return top_k([population[i] for i in rng.integers(len(population), size=settings.tournament_size)], 1)[0]
 
     children = []
     for slot in range(settings.elite_size, settings.population_size):
         for_actor, for_critics = winner(), winner()
         agent = Agent(for_actor.agent.actor, for_critics.agent.critics)
-        children.append(
-            Individual(agent, generation * settings.population_size + slot, for_actor.id, for_critics.id)
-        )
+        children.append(Individual(agent, generation * settings.population_size + slot, for_actor.id, for_critics.id))
     return children
 
 
@@ -153,6 +144,5 @@ def actor_critic_training(
     batches = [draw_batches(updates, replay, context.settings, rng) for rng in rngs]
     context.backend.train(list(map(Phase, learners, batches)), replay, context.settings)
     return [
-        replace(child, agent=check_finite(learner.agent))
-        for child, learner in zip(children, learners, strict=True)
+        replace(child, agent=check_finite(learner.agent)) for child, learner in zip(children, learners, strict=True)
     ]

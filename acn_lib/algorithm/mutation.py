@@ -30,17 +30,11 @@ def mutate(parent: Agent, replay: Replay, context: Context[ACNSettings], rng: np
     if rng.random() < settings.growth_probability:
         grow = add_layer if rng.random() < settings.add_layer_probability else add_nodes
         grown = grow(parent, settings, rng)
-        if not settings.max_parameters or all(
-            net.params.size <= settings.max_parameters for net in grown.networks
-        ):
+        if not settings.max_parameters or all(net.params.size <= settings.max_parameters for net in grown.networks):
             pairs = zip(grown.networks, parent.networks, strict=True)
-            actor, *critics = (
-                distill_parent(child, teacher, replay, context, rng) for child, teacher in pairs
-            )
+            actor, *critics = (distill_parent(child, teacher, replay, context, rng) for child, teacher in pairs)
             distilled = Agent(actor, tuple(critics))
-            return Mutant(
-                actor, distilled.critics, grow.__name__, _errors(parent, grown, distilled, replay, rng)
-            )
+            return Mutant(actor, distilled.critics, grow.__name__, _errors(parent, grown, distilled, replay, rng))
     states = replay.states(settings.safe_mutation_batch_size, rng)
     return Mutant(safe_mutation(parent.actor, states, settings, rng), parent.critics, "safe_mutation")
 
@@ -63,9 +57,7 @@ def add_nodes(parent: Agent, settings: ACNSettings, rng: np.random.Generator) ->
     return Agent(widen(parent.actor), tuple(map(widen, parent.critics)))
 
 
-def _resize(
-    parent: Network, hidden: Sequence[int], settings: ACNSettings, rng: np.random.Generator
-) -> Network:
+def _resize(parent: Network, hidden: Sequence[int], settings: ACNSettings, rng: np.random.Generator) -> Network:
     """A larger network that holds all of the parent's parameters, and new ones around them."""
     child = new_network((parent.sizes[0], *hidden, parent.sizes[-1]), parent.squash, settings, rng)
     layers = child.layers()
@@ -120,9 +112,7 @@ def safe_mutation(actor: Network, states: Floats, settings: ACNSettings, rng: np
     return replace(actor, params=actor.params + step)
 
 
-def apply_operator(
-    parent: Agent, replay: Replay, context: Context[ACNSettings], rng: np.random.Generator
-) -> Mutant:
+def apply_operator(parent: Agent, replay: Replay, context: Context[ACNSettings], rng: np.random.Generator) -> Mutant:
     """Algorithm 2, or the user's operator in its place. That gets a copy, and its child is checked."""
     if context.mutate is None:
         return mutate(parent, replay, context, rng)

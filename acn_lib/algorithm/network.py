@@ -97,9 +97,7 @@ class Agent:
         return None
 
 
-def new_network(
-    sizes: tuple[int, ...], squash: bool, settings: Settings, rng: np.random.Generator
-) -> Network:
+def new_network(sizes: tuple[int, ...], squash: bool, settings: Settings, rng: np.random.Generator) -> Network:
     """He-normal weights, smaller ones in the output layer, zero biases, and LayerNorm at the identity."""
     params = np.zeros(parameter_count(sizes, settings.layer_norm), np.float32)
     network = Network(sizes, params, settings.layer_norm, squash)

@@ -73,7 +73,5 @@ def noiseless_returns(actor: Network, context: Context[Settings], env_steps: int
 def random_policy_return(context: Context[Settings]) -> float:
     """The mean return of random actions, which is the zero of the scale on which tasks are compared."""
     task, rng = context.task, context.rng(Purpose.RANDOM_POLICY)
-    episodes = [
-        play_episode(task, uniformly_random(task, rng), rng) for _ in range(context.settings.test_episodes)
-    ]
+    episodes = [play_episode(task, uniformly_random(task, rng), rng) for _ in range(context.settings.test_episodes)]
     return float(np.mean([episode.total_reward for episode in episodes]))

@@ -31,9 +31,7 @@ class Interface:
         self.observation_space, self.action_space = observation_space, action_space
         self.state_size, self.action_size = spaces.flatdim(observation_space), spaces.flatdim(action_space)
         self._is_box = isinstance(observation_space, spaces.Box)
-        self._low, self._high = (
-            bound.astype(np.float64).ravel() for bound in (action_space.low, action_space.high)
-        )
+        self._low, self._high = (bound.astype(np.float64).ravel() for bound in (action_space.low, action_space.high))
         self._is_unit = bool((self._low == -1).all() and (self._high == 1).all())
 
     def state(self, observation: Any) -> NDArray[np.float32]:

@@ -49,16 +49,12 @@ class Phase(NamedTuple):
     batches: Iterable[Batches]
 
 
-def draw_batches(
-    updates: int, replay: Replay, settings: Settings, rng: np.random.Generator
-) -> Iterator[Batches]:
+def draw_batches(updates: int, replay: Replay, settings: Settings, rng: np.random.Generator) -> Iterator[Batches]:
     """The minibatches and target noise of a phase, a chunk at a time."""
     for done in range(0, updates, CHUNK):
         stop_if_cancelled()
         shape = (min(CHUNK, updates - done), settings.batch_size)
-        yield Batches(
-            replay.draw(shape, rng), rng.standard_normal((*shape, replay.field_sizes[1]), np.float32)
-        )
+        yield Batches(replay.draw(shape, rng), rng.standard_normal((*shape, replay.field_sizes[1]), np.float32))
 
 
 def train(phase: Phase, replay: Replay, settings: Settings, device: str = "cpu") -> None:
@@ -106,9 +102,7 @@ def train(phase: Phase, replay: Replay, settings: Settings, device: str = "cpu")
         moments[:] = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]]).numpy(force=True)
 
 
-def _adam(
-    params: list[torch.Tensor], moments: tuple[Floats, ...], steps: int, settings: Settings
-) -> torch.optim.Adam:
+def _adam(params: list[torch.Tensor], moments: tuple[Floats, ...], steps: int, settings: Settings) -> torch.optim.Adam:
     """An optimiser that goes on from a learner's state."""
     adam = torch.optim.Adam(params, lr=settings.learning_rate)
     for tensor, pair in zip(params, moments, strict=True):

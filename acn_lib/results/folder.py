@@ -19,6 +19,7 @@ FORMAT_VERSION = 1
 """Of run.json and the CSV files beside it."""
 
 RECORD, CURVE, GENERATIONS, ACTOR = "run.json", "curve.csv", "generations.csv", "actor.safetensors"
+CHECKPOINT_STATE = "state.safetensors"
 STATUSES = ("running", "complete", "diverged", "failed")
 FINISHED = ("complete", "diverged")
 
@@ -127,9 +128,7 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def of(
-        cls, results_dir: Path, env: str, variant: str, identity: Mapping[str, Any], seed: int
-    ) -> "RunFolder":
+    def of(cls, results_dir: Path, env: str, variant: str, identity: Mapping[str, Any], seed: int) -> "RunFolder":
         """The folder of the run whose numbers ``identity`` and ``seed`` determine."""
         canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"))
         digest = hashlib.sha256(canonical.encode()).hexdigest()[:8]
@@ -193,9 +192,7 @@ class RunFolder:
         if generations:
             write_atomically(self.work / GENERATIONS, _csv(GENERATION_COLUMNS, generations))
 
-    def publish(
-        self, record: Row, curve: Sequence[Row], generations: Sequence[Row], actor: bytes | None
-    ) -> None:
+    def publish(self, record: Row, curve: Sequence[Row], generations: Sequence[Row], actor: bytes | None) -> None:
         """Make this the run's result. All is on disk before anything is replaced, and run.json moves last."""
         self.write_tables(curve, generations)
         if actor is not None:

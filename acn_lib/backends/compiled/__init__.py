@@ -32,7 +32,9 @@ class CompiledBackend:
         by_size = sorted(phases, key=lambda phase: -sum(moments.size for moments in phase.learner.moments))
         self.threads.map(lambda phase: _train(phase, replay, settings), by_size)
 
-    def distill(self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings) -> Floats:
+    def distill(
+        self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
+    ) -> Floats:
         inputs, outputs = student.sizes[0], student.sizes[-1]
         if (teacher.sizes[0], teacher.sizes[-1]) != (inputs, outputs) or inputs > replay.rows.shape[1]:
             raise ValueError(f"A network of sizes {student.sizes} cannot learn from {teacher.sizes} on this replay.")
@@ -83,7 +85,11 @@ def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
     learner.actor_steps, learner.critic_steps, learner.updates = counts.tolist()
     for (live, target, moments), rows in zip(parts, blocks, strict=True):
         size = live.params.size
-        live.params[:], target.params[:], moments[:] = rows[LIVE, :size], rows[TARGET, :size], rows[MEAN : SQUARE + 1, :size]
+        live.params[:], target.params[:], moments[:] = (
+            rows[LIVE, :size],
+            rows[TARGET, :size],
+            rows[MEAN : SQUARE + 1, :size],
+        )
 
 
 def _check_indices(indices: Indices, replay: Replay) -> None:

@@ -16,7 +16,7 @@ from acn_lib.backends.compiled.simd import INT64, LANES, Pointer, inlined, kerne
 
 _P, _N = pointer_type, types.intp
 ROWS = 4  # With three vectors across, a tile's sums and operands fill AVX2's sixteen registers.
-STRIP = 64
+STRIP = 64  # Columns of a matrix that are transposed at a time: few enough to stay in the cache.
 
 
 def _never_unroll(builder: Any, loop_end: Any) -> None:

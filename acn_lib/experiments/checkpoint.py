@@ -1,0 +1,156 @@
+"""A run's state on disk, from which it goes on bit for bit.
+
+The replay is stored as immutable segments of new rows, so that a checkpoint costs only what was added since the
+last. The state file names the segments and is replaced last; whatever it does not name is then deleted.
+"""
+
+import json
+import shutil
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from acn_lib.algorithm.baseline import Baseline
+from acn_lib.algorithm.evolution import Evolution, Individual
+from acn_lib.algorithm.network import Agent, Floats, Network
+from acn_lib.algorithm.replay import Replay
+from acn_lib.algorithm.td3 import Learner
+from acn_lib.errors import UsageError
+from acn_lib.results.folder import CHECKPOINT_STATE, display_path, write_atomically
+
+CHECKPOINT_FORMAT_VERSION = 1
+SEGMENT_BYTES = 2**26  # Reading one back needs this much memory besides the replay.
+
+State = Evolution | Baseline
+Tensors = dict[str, Floats]
+
+
+class Checkpoints:
+    """The checkpoint in one folder. Only the holder of the run's lock may use it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._segments: list[dict[str, int]] = []  # Each holds the rows numbered from start to before end.
+
+    def save(self, state: State, history: dict[str, Any]) -> None:
+        self.folder.mkdir(exist_ok=True)
+        self._save_new_rows(state.replay)
+        tensors: Tensors = {}
+        contents = {"state": _pack(state, tensors), "history": history, "segments": self._segments}
+        text = json.dumps(contents)
+        metadata = {
+            "format_version": str(CHECKPOINT_FORMAT_VERSION),
+            "env_steps": str(state.env_steps),
+            "contents": text,
+            "crc32": str(_checksum(text, tensors)),
+        }
+        write_atomically(self.folder / CHECKPOINT_STATE, safetensors.numpy.save(tensors, metadata))
+        named = {self.folder / CHECKPOINT_STATE, *map(self._path, self._segments)}
+        for path in set(self.folder.iterdir()) - named:
+            path.unlink()
+
+    def load(self, replay: Replay) -> tuple[State, dict[str, Any]] | None:
+        """The saved state, with its rows put into the empty ``replay``, and the history saved with it."""
+        if not (self.folder / CHECKPOINT_STATE).exists():
+            return None
+        try:
+            with safetensors.safe_open(self.folder / CHECKPOINT_STATE, "numpy") as file:
+                metadata = file.metadata() or {}
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if int(metadata["format_version"]) > CHECKPOINT_FORMAT_VERSION:
+                raise UsageError(
+                    f"The checkpoint {display_path(self.folder)} has format_version {metadata['format_version']}, "
+                    f"and this acn_lib reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade acn_lib."
+                )
+            if _checksum(metadata["contents"], tensors) != int(metadata["crc32"]):
+                raise ValueError(f"{CHECKPOINT_STATE} fails its checksum")
+            contents = json.loads(metadata["contents"])
+            self._segments = contents["segments"]
+            for segment in self._segments:
+                self._load_rows(segment, replay)
+        except UsageError:
+            raise
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+            raise UsageError(
+                f"The checkpoint {display_path(self.folder)} is damaged: {error}. Restore that folder from a copy, "
+                "or delete it to start this run again. No finished result is affected."
+            ) from None
+        return _unpack(contents["state"], tensors, replay), contents["history"]
+
+    def remove(self) -> None:
+        (self.folder / CHECKPOINT_STATE).unlink(missing_ok=True)  # First, so that no kill leaves a damaged one.
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _path(self, segment: dict[str, int]) -> Path:
+        return self.folder / f"replay-{segment['start']}-{segment['end']}.f32"
+
+    def _save_new_rows(self, replay: Replay) -> None:
+        capacity, oldest = len(replay.rows), replay.added - len(replay)
+        self._segments = [segment for segment in self._segments if segment["end"] > oldest]
+        start = self._segments[-1]["end"] if self._segments else oldest
+        while start < replay.added:
+            place = start % capacity
+            rows = replay.rows[place : place + min(replay.added - start, 1 + SEGMENT_BYTES // replay.rows[0].nbytes)]
+            segment = {"start": start, "end": start + len(rows), "crc32": zlib.crc32(rows.data)}
+            write_atomically(self._path(segment), rows.data)
+            self._segments.append(segment)
+            start = segment["end"]
+
+    def _load_rows(self, segment: dict[str, int], replay: Replay) -> None:
+        path = self._path(segment)
+        if not path.exists():
+            raise ValueError(f"{path.name} is missing")
+        data = path.read_bytes()
+        if zlib.crc32(data) != segment["crc32"]:
+            raise ValueError(f"{path.name} fails its checksum")
+        replay.added = segment["start"]
+        replay.add(np.frombuffer(data, np.float32).reshape(segment["end"] - segment["start"], replay.rows.shape[1]))
+
+
+def _checksum(text: str, tensors: Tensors) -> int:
+    crc = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].data, crc)
+    return crc
+
+
+def _pack(state: State, tensors: Tensors) -> dict[str, Any]:
+    """A state as JSON, in which each array is the name under which it was added to ``tensors``."""
+
+    def array(values: Floats) -> str:
+        tensors[name := str(len(tensors))] = np.ascontiguousarray(values)
+        return name
+
+    def agent(whole: Agent) -> list[dict[str, Any]]:
+        return [vars(network) | {"params": array(network.params)} for network in whole.networks]
+
+    packed = {name: value for name, value in vars(state).items() if name != "replay"}
+    if isinstance(state, Evolution):
+        return packed | {"population": [vars(one) | {"agent": agent(one.agent)} for one in state.population]}
+    learner = state.learner
+    arrays = {"agent": agent(learner.agent), "target": agent(learner.target), "moments": [*map(array, learner.moments)]}
+    return packed | {"learner": vars(learner) | arrays}
+
+
+def _unpack(packed: dict[str, Any], tensors: Tensors, replay: Replay) -> State:
+    def agent(networks: list[dict[str, Any]]) -> Agent:
+        actor, *critics = (
+            Network(tuple(net["sizes"]), tensors[net["params"]].copy(), net["layer_norm"], net["squash"])
+            for net in networks
+        )
+        return Agent(actor, tuple(critics))
+
+    if "population" in packed:
+        population = [
+            replace(Individual(**one), agent=agent(one["agent"]), distill_errors=tuple(one["distill_errors"]))
+            for one in packed["population"]
+        ]
+        return Evolution(**packed | {"population": population, "replay": replay})
+    saved = packed["learner"]
+    moments = tuple(tensors[name].copy() for name in saved["moments"])
+    learner = Learner(**saved | {"agent": agent(saved["agent"]), "target": agent(saved["target"]), "moments": moments})
+    return Baseline(learner, replay, packed["env_steps"])

@@ -1,0 +1,108 @@
+"""A user's mutation operator: finding it, and the fingerprint by which its runs are told from all others."""
+
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from acn_lib import parsing
+from acn_lib.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Operator:
+    """``function(parent, replay, context, rng)`` returns the child, as `algorithm.mutation.mutate` does."""
+
+    name: str
+    digest: str
+    reference: str | None  # ``module:function``, if other processes can import it.
+    function: Callable[..., Any] = field(compare=False)
+
+
+def load_operator(value: object) -> Operator:
+    """The operator that a function or ``module:function`` stands for."""
+    function = value if callable(value) else _import(str(value).strip())
+    try:
+        inspect.signature(function).bind(*range(4))
+    except TypeError as error:
+        raise UsageError(f"mutate must take the arguments (parent, replay, context, rng): {error}.") from None
+    inner = function.func if isinstance(function, partial) else function
+    name, module = getattr(inner, "__name__", type(inner).__name__), inspect.getmodule(inner)
+    if not callable(value):
+        reference = str(value).strip()
+    elif module and module.__name__ != "__main__" and getattr(module, name, None) is function:
+        reference = f"{module.__name__}:{name}"
+    else:
+        reference = None
+    text = _fingerprint(function, inner.__module__, set())
+    return Operator(name, hashlib.sha256(text.encode()).hexdigest()[:16], reference, function)
+
+
+def _import(reference: str) -> Callable[..., Any]:
+    module_name, _, name = (part.strip() for part in reference.partition(":"))
+    if not module_name or not name:
+        raise UsageError(f"mutate must be a function or module:function, such as my_ops:shrink, not {reference!r}.")
+    try:
+        module = import_module(module_name.removesuffix(".py").replace("/", "."))
+    except (ImportError, TypeError) as error:
+        raise UsageError(
+            f"mutate={reference} does not import: {error}. Put the module in the working directory or on PYTHONPATH."
+        ) from None
+    functions = [key for key, item in vars(module).items() if callable(item)]
+    if name not in functions:
+        raise parsing.unknown(f"function of {module_name}", name, functions or ["mutate"])
+    return getattr(module, name)
+
+
+def _fingerprint(value: Any, home: str, seen: set[int]) -> str:
+    """The source of a function, with the values and the helpers of its own module ``home`` that it uses."""
+    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+        return repr(value)
+    if id(value) in seen:
+        return ""
+    seen = seen | {id(value)}
+    parts: Any
+    if isinstance(value, np.ndarray):
+        parts = [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    elif isinstance(value, Mapping):
+        parts = sorted(value.items(), key=lambda item: str(item[0]))
+    elif isinstance(value, list | tuple):
+        parts = value
+    elif isinstance(value, set | frozenset):
+        parts = sorted(value, key=str)
+    elif isinstance(value, partial):
+        parts = [value.func, value.args, value.keywords]
+    elif inspect.ismethod(value):
+        parts = [value.__func__, value.__self__]
+    elif isinstance(value, CodeType):
+        parts = [value.co_code, value.co_consts, value.co_names]
+    elif getattr(value, "__module__", None) != home:
+        return getattr(value, "__name__", type(value).__name__)
+    elif inspect.isfunction(value):
+        used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        parts = [_source(value), value.__defaults__, value.__kwdefaults__, cells, used]
+    elif inspect.isclass(value):
+        parts = [item for name, item in vars(value).items() if inspect.isfunction(item) or not name.startswith("_")]
+    else:
+        parts = [type(value), getattr(value, "__dict__", None)]
+    return f"({','.join(_fingerprint(part, home, seen) for part in parts)})"
+
+
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(item) for item in code.co_consts if isinstance(item, CodeType)))
+
+
+def _source(function: Any) -> str | CodeType:
+    """A lambda shares its source line with others, and a function typed at a prompt has none."""
+    try:
+        return function.__code__ if function.__name__ == "<lambda>" else textwrap.dedent(inspect.getsource(function))
+    except OSError:
+        return function.__code__

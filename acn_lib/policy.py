@@ -1,0 +1,168 @@
+"""A trained actor in its task's own units, and the one file that stores it."""
+
+import json
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+
+from acn_lib import spaces
+from acn_lib.algorithm.network import Floats, Network
+from acn_lib.algorithm.task import Interface
+from acn_lib.errors import UsageError
+from acn_lib.results.folder import ACTOR, write_atomically
+from acn_lib.topology import parameter_count
+
+POLICY_FORMAT_VERSION = 1
+
+
+class Policy:
+    """``policy(observation)`` is the noiseless action, for one observation or a batch of them.
+
+    Get one from `evolve` or `load_policy`. ``env`` is the task's id, or the function that makes it.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        interface: Interface,
+        env: str | Callable[..., gym.Env[Any, Any]] | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.network, self.env, self.env_kwargs = network, env, dict(env_kwargs or {})
+        self.interface = Interface(interface.observation_space, interface.action_space)
+
+    @property
+    def topology(self) -> tuple[int, ...]:
+        """The widths of the hidden layers."""
+        return self.network.hidden
+
+    def __repr__(self) -> str:
+        task = f" for {self.env}" if isinstance(self.env, str) else ""
+        return f"<Policy{task}: hidden layers {list(self.topology)}, {self.network.params.size:,} parameters>"
+
+    def __call__(self, observation: Any) -> NDArray[Any]:
+        return self.interface.action(self.network(self._states(observation)))
+
+    def _states(self, observation: Any) -> Floats:
+        space = self.interface.observation_space
+        try:
+            if spaces.is_single(space, observation):
+                return self.interface.state(observation)
+            batch = spaces.unbatch(space, observation)
+            if all(spaces.is_single(space, one) for one in batch):
+                return np.array([*map(self.interface.state, batch)], np.float32).reshape(-1, self.interface.state_size)
+        except (KeyError, TypeError, ValueError):
+            pass
+        given = f"an array of shape {observation.shape}" if hasattr(observation, "shape") else f"{observation!r:.80}"
+        raise UsageError(
+            f"The policy takes one observation from {space} or a batch of them, not {given}. "
+            "Note that env.reset() returns the observation together with an info dictionary."
+        )
+
+    def to_torch(self) -> torch.nn.Sequential:
+        """A module of standard layers, from flat observations (``gymnasium.spaces.flatten``) to actions.
+
+        Its last linear layer is fixed: it maps tanh's range to the task's bounds.
+        """
+        modules: list[torch.nn.Module] = []
+        for layer in self.network.layers():
+            modules.append(_filled(torch.nn.Linear, layer.weight.shape[::-1], layer.weight, layer.bias))
+            if layer.gain is not None:
+                modules.append(_filled(torch.nn.LayerNorm, layer.gain.shape, layer.gain, layer.shift))
+            modules.append(torch.nn.ReLU())
+        box, size = self.interface.action_space, self.interface.action_size
+        low, high = box.low.astype(np.float64).ravel(), box.high.astype(np.float64).ravel()
+        to_bounds = _filled(torch.nn.Linear, (size, size), np.diag((high - low) / 2), (high + low) / 2)
+        modules[-1:] = [torch.nn.Tanh(), to_bounds.requires_grad_(False)]
+        if len(box.shape) > 1:
+            modules.append(torch.nn.Unflatten(-1, box.shape))
+        return torch.nn.Sequential(*modules)
+
+    def record(
+        self,
+        path: str | PathLike[str],
+        env: str | Callable[..., gym.Env[Any, Any]] | None = None,
+        seed: int = 0,
+        steps: int = 300,
+    ) -> Path:
+        """Film up to ``steps`` steps of an episode as .mp4, .webm or .gif. No display is needed."""
+        from acn_lib.video import write_video
+
+        return write_video(self, Path(path).expanduser(), env, seed, steps)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the policy as one safetensors file, which `load_policy` reads."""
+        file = Path(path).expanduser()
+        if file.is_dir():
+            raise UsageError(f"{file} is a folder. Give the name of a file, such as policy.safetensors.")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file, self.to_bytes())
+        return file
+
+    def to_bytes(self) -> bytes:
+        """The file's contents. Equal policies give equal bytes."""
+        try:
+            env_kwargs = json.loads(json.dumps(self.env_kwargs))
+        except TypeError:  # The task cannot be made again from the file alone.
+            env_kwargs = None
+        description = {
+            "format_version": POLICY_FORMAT_VERSION,
+            "sizes": self.network.sizes,
+            "layer_norm": self.network.layer_norm,
+            "observation_space": spaces.describe(self.interface.observation_space),
+            "action_space": spaces.describe(self.interface.action_space, bounds=True),
+            "env": self.env if isinstance(self.env, str) and env_kwargs is not None else None,
+            "env_kwargs": env_kwargs,
+        }
+        return safetensors.numpy.save(_tensors(self.network), {"acn_policy": json.dumps(description)})
+
+
+def load_policy(path: str | PathLike[str]) -> Policy:
+    """Read a policy's file, or the one in a run's folder."""
+    file = Path(path).expanduser()
+    file = file / ACTOR if file.is_dir() else file
+    if not file.is_file():
+        raise UsageError(f"There is no policy at {file}.")
+    try:
+        with safetensors.safe_open(file, "numpy") as stored:
+            description = json.loads((stored.metadata() or {})["acn_policy"])
+            if description["format_version"] > POLICY_FORMAT_VERSION:
+                raise UsageError(
+                    f"{file} has format_version {description['format_version']}, and this acn_lib reads up to "
+                    f"{POLICY_FORMAT_VERSION}. Upgrade acn_lib."
+                )
+            sizes, layer_norm = tuple(description["sizes"]), description["layer_norm"]
+            network = Network(sizes, np.zeros(parameter_count(sizes, layer_norm), np.float32), layer_norm, True)
+            for name, view in _tensors(network).items():
+                view[:] = stored.get_tensor(name).reshape(view.shape)
+        interface = Interface(*(spaces.rebuild(description[f"{kind}_space"]) for kind in ("observation", "action")))
+        return Policy(network, interface, description["env"], description["env_kwargs"])
+    except UsageError:
+        raise
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{file} is damaged, or is not a policy that acn_lib saved ({error!r}).") from None
+
+
+def _tensors(network: Network) -> dict[str, Floats]:
+    return {
+        f"layers.{depth}.{name}": view
+        for depth, layer in enumerate(network.layers())
+        for name, view in layer._asdict().items()
+        if view is not None
+    }
+
+
+def _filled(
+    kind: type[torch.nn.Module], sizes: tuple[int, ...], weight: NDArray[Any], bias: NDArray[Any]
+) -> torch.nn.Module:
+    """A layer with these parameters, made without drawing on torch's global random numbers."""
+    module = torch.nn.utils.skip_init(kind, *sizes)
+    module.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
+    return module
