@@ -51,6 +51,11 @@ class Settings:
         if len(self.hidden) > MAX_DEPTH:
             raise UsageError(f"hidden has {len(self.hidden)} layers. The most is {MAX_DEPTH}.")
 
+    @property
+    def learners(self) -> int:
+        """How many agents train in a phase."""
+        return 1
+
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The settings whose values here differ from those of ``other``."""
         return {name: value for name, value in vars(self).items() if value != getattr(other, name)}
@@ -106,6 +111,10 @@ class ACNSettings(Settings):
     def elite_size(self) -> int:
         """How many individuals pass on unchanged."""
         return math.ceil(round(self.elite_fraction * self.population_size, 9))
+
+    @property
+    def learners(self) -> int:
+        return self.population_size - self.elite_size
 
 
 SETTING_NAMES = tuple(dict.fromkeys(spec.name for spec in (*fields(ACNSettings), *fields(TD3Settings))))

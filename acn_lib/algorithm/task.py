@@ -55,7 +55,9 @@ class Task(Interface):
         if not isinstance(env, gym.Env):
             raise UsageError(f"The task's function must return a gymnasium.Env, not {type(env).__name__}.")
         super().__init__(env.observation_space, env.action_space)
-        self.episode_cap = None if _has_time_limit(env) else episode_cap
+        limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        self.episode_cap = None if limits else episode_cap
+        self.longest_episode: int = min(limits, default=episode_cap)
         # Gymnasium's MuJoCo tasks release the GIL and keep nothing between episodes. Others may do neither.
         self.threadable = env.spec is not None and all(
             type(layer).__module__.startswith(("gymnasium.envs.mujoco", "gymnasium.wrappers.common"))
@@ -82,7 +84,3 @@ class Task(Interface):
 
 def _layers(env: gym.Env[Any, Any]) -> list[gym.Env[Any, Any]]:
     return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
-
-
-def _has_time_limit(env: gym.Env[Any, Any]) -> bool:
-    return any(isinstance(layer, gym.wrappers.TimeLimit) for layer in _layers(env))

@@ -16,21 +16,18 @@ DONE, FAILED, DISK_FULL, ABANDONED = 0, 10, 11, 12  # Exit codes.
 
 def main() -> None:
     job = json.loads(sys.stdin.readline())
-    threads, code = Threads(job["threads"]), DONE
+    threads, code = Threads(job["threads"]), FAILED
     Thread(target=_follow_parent, args=(threads,), daemon=True).start()
     sys.path += [entry for entry in job["python_path"] if entry not in sys.path]
     try:
         _work(job, threads)
-    except Exception as error:
+        code = DONE
+    except BaseException as error:
         code = DISK_FULL if is_disk_full(error) else FAILED
         traceback.print_exc()
-        print(json.dumps(describe_error(error)))
+        print(describe_error(error), file=sys.stderr)  # The log's last line is the reason.
     finally:
-        try:
-            sys.stderr.flush()
-            sys.stdout.flush()
-        finally:
-            os._exit(FAILED if sys.exception() and code == DONE else code)  # The other thread never returns.
+        os._exit(code)  # The other thread never returns.
 
 
 def _follow_parent(threads: Threads) -> None:
@@ -54,10 +51,26 @@ def _work(job: dict[str, Any], threads: Threads) -> None:
         if folder.covers(spec.steps):  # Another job finished it meanwhile.
             return
         task = Task(lambda: make_env(spec.env, spec.env_kwargs), spec.settings.episode_cap)
-        backend, note = select_backend(job["backend"], job["device"], task, spec.settings, threads, job["slot"])
+        name, device = _as_before(job["backend"], job["device"], folder.attempt())
+        backend, note = select_backend(name, device, task, spec.settings, threads, job["slot"])
         print(note, file=sys.stderr)
         context = Context(task, spec.settings, backend, spec.seed, threads, spec.operator and spec.operator.function)
         Run(spec, context).finish_in(folder, job["checkpoint_seconds"], job["keep_checkpoint"])
+
+
+def _as_before(backend: str, device: str, attempt: dict[str, Any] | None) -> tuple[str, str]:
+    """A resume on the same processor keeps what ``auto`` chose, since another backend gives other bits."""
+    import torch
+
+    from acn_lib.experiments.provenance import hardware
+
+    if (backend, device) == ("auto", "auto") and attempt and torch.cuda.device_count():
+        before = attempt.get("backend"), attempt.get("hardware")
+        if before == ("compiled", hardware()):
+            return "compiled", "cpu"
+        if before == ("stacked", hardware("cuda")):
+            return "stacked", "cuda"
+    return backend, device
 
 
 if __name__ == "__main__":

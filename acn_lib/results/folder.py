@@ -6,12 +6,15 @@ import hashlib
 import io
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
+
+import safetensors
 
 from acn_lib.errors import UsageError
 
@@ -154,7 +157,27 @@ class RunFolder:
 
     def attempt(self) -> Row | None:
         """The record of work that is under way, was interrupted or failed, if there is any."""
-        return _record_if_present(self.work / RECORD)
+        try:
+            return _record_if_present(self.work / RECORD)
+        except UsageError:  # It only shows progress, and the next attempt writes it anew.
+            return None
+
+    def checkpoint_steps(self) -> int | None:
+        """The steps that a resume would start from: None with no checkpoint, and 0 if it cannot be read."""
+        try:
+            with safetensors.safe_open(self.checkpoint / CHECKPOINT_STATE, "numpy") as file:
+                return int(file.metadata()["env_steps"])
+        except FileNotFoundError:
+            return None
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+            return 0
+
+    def checkpoint_bytes(self) -> int:
+        total = 0
+        for path in self.checkpoint.glob("*"):
+            with suppress(FileNotFoundError):  # Its run may be replacing it.
+                total += path.stat().st_size
+        return total
 
     def covers(self, steps: int) -> bool:
         """Whether nothing is left to do for this budget. A diverged run is never tried again."""
@@ -186,6 +209,17 @@ class RunFolder:
         if record["status"] not in FINISHED and self.result() is None:
             write_atomically(self.path / RECORD, _json(record))
 
+    def record_failure(self, description: Row, reason: str) -> None:
+        """Record the end of a process that could not do so itself, unless another has taken the run up."""
+        with (self.work / "lock").open("a") as file:
+            for _ in range(10):  # `is_locked` holds the lock for an instant.
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    record = self.attempt() or {"format_version": FORMAT_VERSION, "env_steps": 0, **description}
+                    self.write_record(record | {"status": "failed", "reason": reason})
+                    return
+                time.sleep(0.01)
+
     def write_tables(self, curve: Sequence[Row], generations: Sequence[Row]) -> None:
         """Write the rows so far into ``work/``."""
         write_atomically(self.work / CURVE, _csv(CURVE_COLUMNS, curve))
@@ -207,7 +241,7 @@ class RunFolder:
 def _record_if_present(path: Path) -> Row | None:
     try:
         return read_record(path)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 

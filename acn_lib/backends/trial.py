@@ -1,0 +1,62 @@
+"""Short trials of a backend on made-up transitions: how fast it is, and whether it agrees with the specification."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from acn_lib.algorithm.context import Backend
+from acn_lib.algorithm.network import new_agent
+from acn_lib.algorithm.replay import Replay
+from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
+from acn_lib.backends.reference import ReferenceBackend
+from acn_lib.config import Settings
+
+Sizes = tuple[int, int]  # Of a state and an action.
+
+
+def random_replay(sizes: Sizes, rows: int = 2000, seed: int = 0) -> Replay:
+    """A full replay of noise, in which one transition in twenty ends its episode."""
+    replay, rng, (states, actions) = Replay(rows, *sizes), np.random.default_rng(seed), sizes
+    rng.standard_normal(out=replay.rows, dtype=np.float32)
+    replay.rows[:, states : states + actions] = rng.uniform(-1, 1, (rows, actions))
+    replay.rows[:, states + actions + 1] = rng.random(rows) > 0.05
+    replay.added = rows
+    return replay
+
+
+def fresh_learners(sizes: Sizes, settings: Settings, count: int) -> list[Learner]:
+    return [Learner.fresh(new_agent(*sizes, settings, np.random.default_rng(seed))) for seed in range(count)]
+
+
+def train_for(updates: int, backend: Backend, learners: list[Learner], replay: Replay, settings: Settings) -> float:
+    """Give every learner so many updates, and return the seconds that it took."""
+    batches = [draw_batches(updates, replay, settings, np.random.default_rng(seed)) for seed in range(len(learners))]
+    start = time.perf_counter()
+    backend.train(list(map(Phase, learners, batches)), replay, settings)
+    return time.perf_counter() - start
+
+
+def seconds_per_update(
+    backend: Backend, sizes: Sizes, settings: Settings, count: int = 1, budget: float = 0.1
+) -> float:
+    """The time of one learner's update when ``count`` train together, from about ``budget`` seconds of them."""
+    learners, replay, updates = fresh_learners(sizes, settings, count), random_replay(sizes), 2
+    train_for(updates, backend, learners, replay, settings)  # The first call compiles.
+    while (seconds := train_for(updates, backend, learners, replay, settings)) < budget / 2:
+        updates *= 4
+    return seconds / updates / count
+
+
+def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: int = 6) -> float:
+    """How far a few updates end from the specification's, as a share of how far they moved the weights.
+
+    A single weight may differ by a whole step, since Adam scales up a gradient that is all rounding error.
+    """
+    settings, replay, ends = replace(settings, policy_delay=2), random_replay(sizes), []
+    for candidate, count in ((backend, updates), (ReferenceBackend(), updates), (ReferenceBackend(), 0)):
+        learners = fresh_learners(sizes, settings, 2)
+        train_for(count, candidate, learners, replay, settings)
+        ends.append(np.concatenate([net.params for learner in learners for net in learner.agent.networks]))
+    ours, wanted, start = ends
+    return float(np.abs(ours - wanted).mean() / np.abs(wanted - start).mean())
