@@ -19,6 +19,14 @@ def size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
 
 
+def steps(count: int) -> str:
+    """``300k`` or ``2M`` where that is exact."""
+    for unit, suffix in ((1_000_000, "M"), (1_000, "k")):
+        if count and count % unit == 0:
+            return f"{count // unit}{suffix}"
+    return f"{count:,}"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -17,7 +17,7 @@ from acn_lib.experiments.profiles import PROFILES, profile_of
 from acn_lib.experiments.runner import CHECKPOINT_SECONDS
 from acn_lib.experiments.spec import MAX_SEED, MAX_STEPS, RunSpec
 from acn_lib.results.folder import results_path
-from acn_lib.variants import EXPERIMENTS, configure
+from acn_lib.variants import configure
 
 MAX_RUNS = 2000
 
@@ -43,6 +43,7 @@ DEFAULTS: dict[str, Any] = {
 class Request:
     """The parameters, checked and in their own types."""
 
+    experiment: str
     profile: str
     specs: list[RunSpec]
     dry_run: bool
@@ -64,8 +65,9 @@ def read_request(experiment: str, **parameters: Any) -> Request:
     profile = parsing.choice("profile", given["profile"], PROFILES)
     automatic = str(given["workers"]).strip().lower() in ("none", "auto")
     return Request(
+        experiment,
         profile,
-        _specs(parsing.choice("experiment", experiment, EXPERIMENTS), profile, given),
+        _specs(experiment, profile, given),
         parsing.boolean("dry_run", given["dry_run"]),
         results_path(given["results_dir"], profile),
         None if automatic else parsing.whole_number("workers", given["workers"], 1, MAX_RUNS),

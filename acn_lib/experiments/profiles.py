@@ -42,7 +42,7 @@ def profile_of(experiment: str, name: str) -> Profile:
         return Profile(("Hopper-v5",), variants, Budget((0,), 900), overrides=TINY)
     if name == "quick":  # Minutes on two cores. Of the main comparison, only ACN is cheap enough to learn in them.
         quick = Profile(("HalfCheetah-v5",), variants, Budget((0,), 25_000))
-        return replace(quick, variants=("acn",), budget=Budget((0,), 300_000)) if is_main else quick
+        return replace(quick, variants=("acn",), budget=Budget((0,), 200_000)) if is_main else quick
     if name == "desk":
         longer = dict.fromkeys(("td3", "acn"), Budget((0, 1, 2), 300_000)) if is_main else {}
         return Profile(PAPER_TASKS, variants, Budget((0,), 100_000), longer)

@@ -84,9 +84,9 @@ def display_path(path: Path) -> str:
     return str(path.relative_to(project_root()) if path.is_relative_to(project_root()) else path)
 
 
-def write_atomically(path: Path, *parts: bytes | memoryview) -> None:
-    """Replace a file, durably and in one step."""
-    partial = path.with_name(path.name + ".partial")
+def write_atomically(path: Path, *parts: bytes | memoryview, shared: bool = False) -> None:
+    """Replace a file, durably and in one step. It is ``shared`` if no lock keeps other writers away."""
+    partial = path.with_name(f"{path.name}{f'.{os.getpid()}' * shared}.partial")
     try:
         with partial.open("wb") as file:
             file.writelines(parts)

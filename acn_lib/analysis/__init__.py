@@ -1,0 +1,6 @@
+"""From saved results to numbers, and from numbers to figures. Nothing here imports torch, Numba or MuJoCo."""
+
+from acn_lib.analysis.comparison import Comparison, compare
+from acn_lib.analysis.study import Study, load_study
+
+__all__ = ["Comparison", "Study", "compare", "load_study"]
