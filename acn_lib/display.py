@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -38,6 +38,14 @@ def table(rows: Sequence[Sequence[str]], left: int) -> str:
         "  ".join(f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(row)).rstrip()
         for row in rows
     )
+
+
+def latest(record: Mapping[str, Any]) -> str:
+    """Where a run stands, from its record."""
+    done = f"{record['env_steps']:,} of {record['steps']:,} steps"
+    if record.get("test_return") is None:
+        return done
+    return f"{done}, return {record['test_return']:,.0f}, actor {record['actor_topology']}"
 
 
 class StatusBoard:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,8 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
     stop_if_cancelled()
     with task.borrow() as env:
         observation, _ = env.reset(seed=int(rng.integers(2**32)))
-        states, actions, rewards = [task.state(observation)], [], []
+        states, actions = [task.state(observation)], []
+        rewards: list[Any] = []
         terminated = truncated = False
         while not (terminated or truncated or len(rewards) == task.episode_cap):
             actions.append(behaviour(states[-1]).copy())
@@ -37,7 +38,7 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
     alive = np.ones(len(rewards))
     alive[-1] = not terminated  # A time limit is no fall: the value beyond it still counts.
     visited = np.array(states)
-    rows = np.column_stack([visited[:-1], np.array(actions), rewards, alive, visited[1:]]).astype(np.float32)
+    rows = np.column_stack([visited[:-1], np.array(actions), np.array(rewards), alive, visited[1:]]).astype(np.float32)
     if not np.isfinite(rows).all():
         raise Diverged("an episode had a reward, an observation or an action that is not finite")
     return Episode(float(np.sum(rewards, dtype=np.float64)), rows)

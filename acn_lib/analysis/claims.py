@@ -174,8 +174,10 @@ def _returns(
 
 def _size(study: Study, task: str) -> Evidence:
     *sides, steps = _pair(study, task, variants := ("td3", "acn"))
-    sizes = (np.array([actor_parameters(r, last_test(r, steps).actor_topology) for r in runs], float) for runs in sides)
-    return Evidence(task, "actor parameters, td3 − acn", steps, Contrast(*sizes, threshold=0), variants)
+    td3, acn = (
+        np.array([actor_parameters(r, last_test(r, steps).actor_topology) for r in runs], float) for runs in sides
+    )
+    return Evidence(task, "actor parameters, td3 − acn", steps, Contrast(td3, acn), variants)
 
 
 def _time(study: Study, task: str) -> Evidence:

@@ -1,6 +1,7 @@
 """Tables of scores: each variant against a baseline on each task, and across the tasks."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -79,7 +80,7 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
     return table.map(readable).set_axis([""] * len(table))
 
 
-def readable(value: object) -> str:
+def readable(value: Any) -> str:
     if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
         return "–"
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer):

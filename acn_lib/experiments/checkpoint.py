@@ -149,7 +149,7 @@ def _unpack(packed: dict[str, Any], tensors: Tensors, replay: Replay) -> State:
             replace(Individual(**one), agent=agent(one["agent"]), distill_errors=tuple(one["distill_errors"]))
             for one in packed["population"]
         ]
-        return Evolution(**packed | {"population": population, "replay": replay})
+        return replace(Evolution(**packed, replay=replay), population=population)
     saved = packed["learner"]
     moments = tuple(tensors[name].copy() for name in saved["moments"])
     learner = Learner(**saved | {"agent": agent(saved["agent"]), "target": agent(saved["target"]), "moments": moments})

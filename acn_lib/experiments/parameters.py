@@ -129,7 +129,8 @@ def check_all_are_read(names: Iterable[str], variants: Mapping[str, Settings]) -
 
 def _split_overrides(value: object) -> tuple[dict[str, Any], dict[str, Any], Operator | None]:
     """The settings, the task's arguments and the mutation operator."""
-    changes, env_kwargs = {}, {}
+    changes: dict[str, Any] = {}
+    env_kwargs: dict[str, Any] = {}
     for key, item in parsing.mapping("overrides", value).items():
         head, dot, argument = key.partition(".")
         name = parsing.choice("setting", head, (*SETTING_NAMES, "env_kwargs", "mutate"))

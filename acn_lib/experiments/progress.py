@@ -22,7 +22,7 @@ class Progress:
         record = run.folder.result()
         if failure is None and record:
             print(
-                f"{record['status'].capitalize()}: {run.spec}, {_latest(record)}. {record['reason']}".strip(),
+                f"{record['status'].capitalize()}: {run.spec}, {display.latest(record)}. {record['reason']}".strip(),
                 flush=True,
             )
         else:
@@ -38,7 +38,7 @@ class Progress:
         parts += [f"{self._failures} failed"] if self._failures else []
         parts += [f"about {display.duration(self._seconds_left(records))} left"] if waiting else []
         lines = [f"[{display.duration(time.monotonic() - self._started)}] {', '.join(parts)}"]
-        lines += [f"  {run.spec}: {_latest(record)}" for run, record in list(records.items())[:SHOWN_RUNS]]
+        lines += [f"  {run.spec}: {display.latest(record)}" for run, record in list(records.items())[:SHOWN_RUNS]]
         lines += [f"  and {len(records) - SHOWN_RUNS} more"] if len(records) > SHOWN_RUNS else []
         self._board.show("\n".join(lines))
 
@@ -51,10 +51,3 @@ class Progress:
         share = done / sum(run.seconds for run in self._plan.pending)
         total = (time.monotonic() - self._started) / share if share > 0.1 else self._plan.wall_seconds
         return total * (1 - share)
-
-
-def _latest(record: Row) -> str:
-    steps = f"{record['env_steps']:,} of {record['steps']:,} steps"
-    if record.get("test_return") is None:
-        return steps
-    return f"{steps}, return {record['test_return']:,.0f}, actor {record['actor_topology']}"

@@ -90,8 +90,8 @@ class Run:
             keep_checkpoint = keep_checkpoint or self.history.budget > self.spec.steps
             folder.write_record(self.record())
             self.advance(at_boundary)
-            policy = self.policy()
-            folder.publish(self.record(), self.history.curve, self.history.generations, policy and policy.to_bytes())
+            actor = policy.to_bytes() if (policy := self.policy()) else None
+            folder.publish(self.record(), self.history.curve, self.history.generations, actor)
         except Exception as error:
             self.status, self.reason = "failed", describe_error(error)
             with suppress(OSError):  # A full disk takes no record either.
@@ -106,8 +106,8 @@ class Run:
 
     def policy(self) -> Policy | None:
         """The actor that was tested last."""
-        actor = self.tested_actor or (self.state and self.state.actor.copy())
-        return actor and Policy(actor, self.context.task, self.spec.env, self.spec.env_kwargs)
+        actor = self.tested_actor or (self.state.actor.copy() if self.state else None)
+        return Policy(actor, self.context.task, self.spec.env, self.spec.env_kwargs) if actor else None
 
     def record(self) -> Row:
         """The contents of run.json."""

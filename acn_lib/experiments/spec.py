@@ -1,5 +1,6 @@
 """What a run is: all that determines its numbers, and its budget."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,10 @@ class RunSpec:
 
     def __str__(self) -> str:
         return f"{self.env} {self.variant} seed {self.seed}"
+
+    @property
+    def mutate(self) -> Callable[..., Any] | None:
+        return self.operator.function if self.operator else None
 
     def folder(self, results_dir: Path) -> RunFolder:
         """Only settings that differ from the defaults enter the name, so a new setting renames nothing."""

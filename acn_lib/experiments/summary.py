@@ -21,7 +21,7 @@ def summarise(plan: Plan) -> Figure | None:
     if plan.request.dry_run or not runs:
         return None
     groups: dict[str, dict[str, list[SavedRun]]] = {}
-    rows = [("task", "variant", "status", "test returns", "actor", "seed", "first", "last")]
+    rows: list[tuple[str, ...]] = [("task", "variant", "status", "test returns", "actor", "seed", "first", "last")]
     for run in runs:
         groups.setdefault(run.env, {}).setdefault(run.variant, []).append(run)
         returns = run.curve.test_return

@@ -54,7 +54,7 @@ def _work(job: dict[str, Any], threads: Threads) -> None:
         name, device = _as_before(job["backend"], job["device"], folder.attempt())
         backend, note = select_backend(name, device, task, spec.settings, threads, job["slot"])
         print(note, file=sys.stderr)
-        context = Context(task, spec.settings, backend, spec.seed, threads, spec.operator and spec.operator.function)
+        context = Context(task, spec.settings, backend, spec.seed, threads, spec.mutate)
         Run(spec, context).finish_in(folder, job["checkpoint_seconds"], job["keep_checkpoint"])
 
 

@@ -1,0 +1,66 @@
+"""The GPU backend: children of one shape update as one batch, in torch, on any device.
+
+stack (the batched update), graphs (its capture on CUDA), transfer (what goes to the device).
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+import torch
+
+from acn_lib.algorithm.network import Floats, Network
+from acn_lib.algorithm.replay import Indices, Replay
+from acn_lib.algorithm.td3 import Phase
+from acn_lib.backends.compiled import CompiledBackend
+from acn_lib.backends.stacked.stack import Stack
+from acn_lib.backends.stacked.transfer import Mirror
+from acn_lib.config import ACNSettings, Settings
+from acn_lib.errors import UsageError
+from acn_lib.threads import Threads
+
+
+class StackedBackend:
+    """Acting and distillation stay on the CPU, compiled: they are too small to pay for a GPU's launches."""
+
+    name = "stacked"
+
+    def __init__(self, device: str, threads: Threads) -> None:
+        self.device, self._cpu, self._mirror = device, CompiledBackend(threads), Mirror(device)
+        self._stacks: dict[object, Stack] = {}  # Those of the last call, whose graphs the next may reuse.
+
+    def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
+        try:
+            with torch.cuda.device(self.device) if self.device.startswith("cuda") else nullcontext():
+                self._train(phases, replay, settings)
+        except torch.OutOfMemoryError:
+            self._stacks, self._mirror = {}, Mirror(self.device)
+            raise UsageError(
+                f"{self.device} ran out of memory. Each run keeps its replay and its networks there: use fewer "
+                "workers, a smaller replay_capacity or device=cpu. The run resumes from its last checkpoint."
+            ) from None
+
+    def _train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
+        rows = self._mirror.update(replay)
+        shapes: dict[tuple[object, ...], list[Phase]] = {}
+        for phase in phases:
+            agent, turn = phase.learner.agent, phase.learner.updates % settings.policy_delay
+            shapes.setdefault((agent.actor.sizes, agent.critics[0].sizes, turn), []).append(phase)
+
+        groups = {(shape[:2], len(group), settings): group for shape, group in shapes.items()}
+        self._stacks = {key: stack for key, stack in self._stacks.items() if key in groups and stack.rows is rows}
+        for shape, group in shapes.items():
+            key, learners = (shape[:2], len(group), settings), [phase.learner for phase in group]
+            if key not in self._stacks:
+                self._stacks[key] = Stack(learners[0].agent, len(group), rows, settings)
+            stack = self._stacks[key]
+            stack.load(learners)
+            stack.train(zip(*(phase.batches for phase in group), strict=True))
+            stack.store(learners)
+
+    def distill(
+        self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
+    ) -> Floats:
+        return self._cpu.distill(student, teacher, replay, indices, settings)
+
+    def actor(self, network: Network) -> Callable[[Floats], Floats]:
+        return self._cpu.actor(network)

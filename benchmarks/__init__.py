@@ -1,0 +1,1 @@
+"""Timings, which no test depends on. docs/performance.md holds their current results."""

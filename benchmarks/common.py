@@ -1,0 +1,53 @@
+"""What the benchmarks share."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from acn_lib.algorithm.replay import Replay
+from acn_lib.algorithm.rollout import play_episode, uniformly_random
+from acn_lib.algorithm.task import Task
+from acn_lib.environments import make_env
+from acn_lib.experiments import provenance
+
+
+def use_one_core() -> None:
+    """Call this before anything starts a thread pool. On macOS, which pins nothing, peers may use more cores."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def task_of(env: str) -> Task:
+    return Task(partial(make_env, env, {}))
+
+
+def real_replay(task: Task, rows: int = 5000) -> Replay:
+    """Transitions of a random policy."""
+    replay, rng = Replay(rows, task.state_size, task.action_size), np.random.default_rng(0)
+    while replay.added < rows:
+        replay.add(play_episode(task, uniformly_random(task, rng), rng).rows)
+    return replay
+
+
+def best_times(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Each job's least time. They take turns, so that a slow spell of the machine meets them all."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - start)
+    return {name: min(seconds[1:]) for name, seconds in times.items()}  # The first round compiles.
+
+
+def print_machine(device: str = "cpu") -> None:
+    versions = ", ".join(f"{name} {version}" for name, version in provenance.versions().items())
+    print(f"{provenance.hardware(device)}; {versions}\n")
+
+
+def print_row(*cells: object, header: bool = False) -> None:
+    """A row of a Markdown table."""
+    print(f"| {' | '.join(map(str, cells))} |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)

@@ -1,0 +1,105 @@
+"""Driving the notebooks through the real papermill command."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from toys import SMALL, context_of
+
+from acn_lib.experiments.parameters import read_request
+from acn_lib.experiments.runner import Run
+from acn_lib.results.reading import SavedRun
+
+ROOT = Path(__file__).parents[1]
+PATIENCE = 180  # Seconds after which something that should happen has failed to. No test measures speed.
+
+
+def environment(**variables):
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])} | variables
+
+
+@contextmanager
+def started(command, log, **variables):
+    """A process with its output in a file. It and its children end with the block."""
+    with log.open("w") as file:
+        process = psutil.Popen(
+            command, stdout=file, stderr=subprocess.STDOUT, env=environment(**variables), cwd=log.parent
+        )
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for one in (*process.children(recursive=True), process):
+                with suppress(psutil.NoSuchProcess):
+                    one.kill()
+        process.wait()
+
+
+class Job:
+    """One papermill command, which may be given several times."""
+
+    def __init__(self, folder, notebook="10", options=(), name="job", **parameters):
+        self.log, self.output, self.parameters = folder / f"{name}.log", folder / f"{name}.ipynb", parameters
+        self.root, self.options = folder / "results", options
+        self.notebook = next((ROOT / "notebooks").glob(f"{notebook}_*.ipynb"))
+
+    def start(self, **variables):
+        given = {"results_dir": self.root} | self.parameters
+        pairs = [str(word) for pair in given.items() for word in ("-p", *pair)]
+        command = [sys.executable, "-m", "papermill", self.notebook, self.output, "--log-output", *pairs, *self.options]
+        return started(command, self.log, **variables)
+
+    def run(self, **variables):
+        with self.start(**variables) as process:
+            return process.wait(PATIENCE), self.log.read_text()
+
+    @property
+    def specs(self):
+        return read_request("main_comparison", **self.parameters).specs
+
+    @property
+    def folders(self):
+        return [spec.folder(self.root) for spec in self.specs]
+
+
+def toy_job(folder, **parameters):
+    overrides = ",".join(f"{name}={value}" for name, value in (SMALL | {"hidden": 16, "replay_capacity": 300}).items())
+    given = {"envs": "toys:Point-v0", "variants": "td3,acn", "steps": 2000, "overrides": overrides, "workers": 2}
+    return Job(folder, **given | {"checkpoint_seconds": 0.1, "device": "cpu"} | parameters)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def workers_under(process):
+    found = []
+    for child in process.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [child] * ("acn_lib.experiments.worker" in child.cmdline())
+    return found
+
+
+def assert_as_if_uninterrupted(spec, folder):
+    run = Run(spec, context_of(spec.settings.algorithm, spec.env, seed=spec.seed, **vars(spec.settings)))
+    run.advance()
+    saved = SavedRun(folder.path, folder.result())
+    assert (folder.path / "actor.safetensors").read_bytes() == run.policy().to_bytes()
+    for column in ("env_steps", "updates", "test_return", "test_return_sd", "actor_topology"):
+        assert saved.curve[column].tolist() == [row[column] for row in run.history.curve]
+    assert saved.generations.fitness.tolist() == [row["fitness"] for row in run.history.generations]

@@ -1,0 +1,164 @@
+"""`evolve`, and a user's own operator."""
+
+from dataclasses import replace
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete
+from toys import Point, shrink, small
+
+import acn_lib
+from acn_lib import UsageError
+from acn_lib.algorithm import evolution
+from acn_lib.algorithm.network import Agent
+from acn_lib.experiments.operators import load_operator
+from acn_lib.results.folder import CURVE_COLUMNS, GENERATION_COLUMNS
+
+
+def evolve(env="toys:Point-v0", steps=400, variant="acn", **options):
+    return acn_lib.evolve(
+        env, steps, variant=variant, **{"progress": False, "device": "cpu"} | small(variant, **options)
+    )
+
+
+def test_the_public_names():
+    assert dir(acn_lib) == ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy"]
+    assert all(callable(getattr(acn_lib, name)) for name in dir(acn_lib))
+
+
+@pytest.mark.parametrize("variant", ["acn", "td3"])
+def test_a_result_has_the_files_columns_and_loads_again_as_it_was(variant, tmp_path, capsys):
+    result = evolve(variant=variant, results_dir=tmp_path, progress=True)
+    assert "400 of 400 steps, return" in capsys.readouterr().out
+    assert (tuple(result.curve), tuple(result.generations)) == (CURVE_COLUMNS, GENERATION_COLUMNS)
+    assert (result.status, len(result.generations)) == ("complete", 20 if variant == "acn" else 0)
+    assert result.plot().axes[0].lines[0].get_ydata().tolist() == result.curve.test_return.tolist()
+
+    again = evolve(variant=variant, results_dir=tmp_path)
+    pd.testing.assert_frame_equal(again.curve, result.curve)
+    pd.testing.assert_frame_equal(again.generations, result.generations)
+    assert again.policy.to_bytes() == result.policy.to_bytes()
+
+
+def test_a_seed_decides_a_run_and_no_global_state_is_touched():
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()  # noqa: NPY002
+    first, same, other = (evolve(seed=seed, threads=threads).policy for seed, threads in [(0, 1), (0, 2), (1, 1)])
+    first.to_torch()
+    assert first.to_bytes() == same.to_bytes() != other.to_bytes()
+    assert torch.equal(before[0], torch.get_rng_state()) and (before[1] == np.random.get_state()[1]).all()  # noqa: NPY002
+
+
+def test_an_interrupt_returns_what_there_is_and_the_same_call_goes_on(tmp_path, monkeypatch):
+    step = evolution.step
+
+    def interrupted(state, context):
+        if state.generation == 3:
+            raise KeyboardInterrupt
+        return step(state, context)
+
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="Interrupted after 320 steps"):
+        patch.setattr(evolution, "step", interrupted)
+        partial_result = evolve(steps=800, results_dir=tmp_path)
+    assert (partial_result.status, partial_result.curve.env_steps.tolist()) == ("interrupted", [80, 240])
+    assert partial_result.policy(np.zeros(2)).shape == (2,)
+    assert evolve(steps=800, results_dir=tmp_path).policy.to_bytes() == evolve(steps=800).policy.to_bytes()
+
+
+def test_divergence_is_a_result():
+    with pytest.warns(UserWarning, match="diverged.*not finite"):
+        result = evolve("toys:Nan-v0", 2000)
+    assert result.status == "diverged" and 0 < result.curve.env_steps.max() < 500
+
+
+def test_warnings_about_few_generations_and_no_time_limit():
+    with pytest.warns(UserWarning, match="only 2 generations"):
+        evolve(steps=100)
+    with pytest.warns(UserWarning, match="no time limit, so its episodes end after 1,000 steps"):
+        assert evolve("toys:Endless-v0", 1, "td3", updates_per_step=0).record["env_steps"] == 1000
+
+
+class Odd(Point):
+    observation_space = Dict(position=Point.observation_space, gear=Discrete(2, start=5))
+    action_space = Box(np.array([[0.0], [-3]]), np.array([[1.0], [5]]), dtype=np.float64)
+
+    def reset(self, **arguments):
+        return {"position": super().reset(**arguments)[0], "gear": 5}, {}
+
+    def step(self, action):
+        assert action in self.action_space and action.dtype == np.float64
+        position, *rest = super().step(action.ravel())
+        return {"position": position, "gear": 6}, *rest
+
+
+def test_a_function_with_dict_observations_and_an_odd_box(tmp_path):
+    result = evolve(Odd, env_kwargs={"speed": 0.1}, episode_cap=20, results_dir=tmp_path, name="my/task: 1")
+    observation = Odd().reset(seed=0)[0]
+    assert acn_lib.load_policy(result.path)(observation).tolist() == result.policy(observation).tolist()
+    assert result.policy(observation) in Odd.action_space
+    assert result.path.parents[2] == tmp_path / "runs" and result.record["env"] == "my/task: 1"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"env": Point()}, "function that makes an environment"),
+        ({"env": lambda: 3}, "must return a gymnasium.Env"),
+        ({"env": Point, "results_dir": "anywhere"}, "give its task a name"),
+        ({"population": 3}, "Did you mean 'population_size'"),
+        ({"sed": 3}, "Did you mean 'seed'"),
+        ({"variant": "td3", "mutate": shrink}, "no effect on td3"),
+        ({"mutate": lambda parent: parent}, r"must take the arguments \(parent, replay"),
+        ({"mutate": lambda parent, *_: parent.actor}, "must return an Agent"),
+        ({"mutate": lambda parent, *_: Agent(parent.critics[0], parent.critics)}, "cannot be trained"),
+    ],
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        evolve(**options)
+
+
+def test_an_operator_is_used_and_never_pools_with_stock_runs(tmp_path):
+    stock, own = evolve(results_dir=tmp_path), evolve(results_dir=tmp_path, mutate=shrink)
+    assert set(own.generations.mutation) == {"initial", "shrink"} and own.path != stock.path
+    assert evolve(results_dir=tmp_path, mutate="toys:shrink").path == own.path
+    assert acn_lib.compare(tmp_path, baseline="acn").intervals.variant.str.startswith("acn (mutate=shrink@").all()
+
+
+def test_an_operator_may_change_its_argument_in_place():
+    def in_place(parent, replay, context, rng):
+        parent.actor.params[:] *= np.float32(0.9)
+        return parent
+
+    assert evolve(mutate=in_place).policy.to_bytes() == evolve(mutate=shrink).policy.to_bytes()
+
+
+FACTOR = 1.0
+
+
+def helper(actor):
+    return replace(actor, params=FACTOR * actor.params)
+
+
+def scaled(parent, replay, context, rng, by=1.0):
+    return Agent(helper(parent.actor), parent.critics)
+
+
+def test_whatever_an_operator_computes_with_enters_its_identity(monkeypatch):
+    def closure(value):
+        return lambda *arguments: scaled(*arguments, by=value)
+
+    functions = [scaled, partial(scaled, by=2), partial(scaled, by=3), closure(2), closure(3)]
+    digests = [load_operator(function).digest for function in functions]
+    assert load_operator(closure(2)).digest == digests[3]
+    monkeypatch.setitem(globals(), "FACTOR", 0.5)
+    assert len({*digests, load_operator(scaled).digest}) == 6
+
+
+def test_a_stock_task_runs_in_its_own_units():
+    policy = evolve("pendulum", 200, "td3", env_kwargs={"g": 5}).policy
+    assert (policy.env, policy.env_kwargs) == ("Pendulum-v1", {"g": 5})
+    assert policy(np.zeros(3)) in gym.make("Pendulum-v1").action_space

@@ -1,0 +1,160 @@
+"""Parameters as people type them, and as papermill hands them over."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import shrink
+
+from acn_lib import notebook, parsing
+from acn_lib.errors import UsageError
+from acn_lib.experiments import resources
+from acn_lib.experiments.parameters import DEFAULTS, read_request
+from acn_lib.experiments.plan import make_plan
+
+
+def specs(experiment="main_comparison", **parameters):
+    return read_request(experiment, **{"profile": "paper", "envs": "hopper", "seeds": 0} | parameters).specs
+
+
+SPELLINGS = {
+    "steps": [300000, 3e5, "300000", "3e5", "300_000", "300k", " 300K ", "0.3M", "300,000", "300 000"],
+    "seeds": [[0, 1, 2], "0,1,2", "[0, 1, 2]", "0-2", " 0 - 2 ", "0 1 2", (2, 1, 0, 0), ["0-1", 2.0], range(3)],
+    "envs": [["Hopper-v5", "Ant-v5"], "hopper, ANT", "['hopper-v5', 'Ant']", " Hopper-V5 ant ant "],
+    "variants": [["td3", "acn-fixed"], "TD3, ACN_Fixed", "td3-400-300,acn-fixed,td3"],
+    "profile": ["desk", " Desk "],
+    "overrides": [
+        {"population_size": 10, "node_counts": [2, 4], "layer_norm": False, "learning_rate": 3e-4},
+        "population_size=10,node_counts=[2,4],layer_norm=false,learning_rate=3e-4",
+        " Population-Size = 10 , node_counts=2,4; layer_norm=No learning_rate=0.0003",
+        '{"population_size": 1e1, "node_counts": [2, 4], "layer_norm": false, "learning_rate": "3e-4"}',
+    ],
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_every_spelling_gives_the_same_runs(name):
+    first, *others = (specs(**{name: value}) for value in SPELLINGS[name])
+    assert first != specs() and all(other == first for other in others)
+
+
+def test_env_kwargs_by_any_spelling_name_one_folder():
+    texts = [
+        {"env_kwargs": {"healthy_reward": 2, "terminate_when_unhealthy": False}},
+        "env_kwargs={healthy_reward: 2.0, terminate_when_unhealthy: false}",
+        "env_kwargs.terminate_when_unhealthy=False,env_kwargs.healthy_reward=2",
+    ]
+    folders = {specs(overrides=text)[0].folder(Path()) for text in texts}
+    assert len(folders) == 1 and specs()[0].folder(Path()) not in folders
+
+
+@given(st.integers(1, 10**9))
+def test_whole_numbers_survive_every_format(number):
+    texts = [number, float(number), f"{number:,}", f"{number:_}", f"{number:.9e}", f"{number / 1000:.3f}k"]
+    assert {parsing.whole_number("steps", text, 1, 10**9) for text in texts} == {number}
+
+
+def test_a_runs_name_is_pinned_and_shared_by_experiments_and_budgets():
+    (td3,) = specs(variants="td3")
+    assert td3.folder(Path()).path == Path("runs/Hopper-v5/td3-dafe3caa/seed-0")
+    others = [specs("architecture_grid", variants="td3", steps=7), specs(overrides="population_size=3")]
+    assert all(other[0].folder(Path()) == td3.folder(Path()) for other in others)
+    assert specs(variants="td3", overrides="tau=0.01")[0].folder(Path()) != td3.folder(Path())
+
+
+def test_the_profiles_have_the_papers_and_the_shipped_scale():
+    def runs(profile):
+        experiments = ("main_comparison", "architecture_grid", "optimizer_reinit")
+        every = [spec for name in reversed(experiments) for spec in read_request(name, profile=profile).specs]
+        return {spec.folder(Path()): spec.steps for spec in every}
+
+    assert list(runs("paper").values()) == [2_000_000] * 250
+    assert sorted(runs("desk").values()) == [100_000] * 40 + [300_000] * 30
+
+
+def test_an_operator_goes_to_acn_only():
+    td3, acn = specs(variants="td3,acn", overrides="mutate=toys:shrink")
+    assert td3.operator is None and acn.operator == specs(variants="acn", overrides={"mutate": shrink})[0].operator
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"profile": "papr"}, "Did you mean 'paper'"),
+        ({"envs": "hoper"}, "Did you mean 'Hopper-v5'"),
+        ({"envs": "Hopper-v2"}, "Hopper-v2.*Use Hopper-v5"),
+        ({"envs": "Hopper-v9"}, "Use Hopper-v5"),
+        ({"envs": "nowhere:Task-v0"}, "needs the module nowhere"),
+        ({"envs": "cartpole"}, "CartPole-v1.*not continuous"),
+        ({"envs": "toys:Unbounded-v0"}, "unbounded"),
+        ({"variants": "acn-fxed"}, "Did you mean 'acn-fixed'"),
+        ({"variants": "td3-0"}, "nearest valid value is 1"),
+        ({"variants": "td3", "overrides": "population_size=3"}, "no effect on td3"),
+        ({"variants": "td3-400", "overrides": "hidden=8"}, "defined by hidden"),
+        ({"seeds": -1}, "nearest valid value is 0"),
+        ({"seeds": "4-0"}, "Did you mean 0-4"),
+        ({"seeds": "0-99999999"}, "too many"),
+        ({"seeds": []}, "empty"),
+        ({"steps": "lots"}, "must be a number"),
+        ({"steps": 1.5}, "whole number"),
+        ({"steps": True}, "must be a number"),
+        ({"overrides": "popsize=3"}, "Did you mean 'population_size'"),
+        ({"overrides": "discount=99"}, "nearest valid value is 1"),
+        ({"overrides": "tau=1,tau=0"}, "twice"),
+        ({"overrides": "env_kwargs.gravty=1"}, "does not accept env_kwargs"),
+        ({"overrides": "mutate=toys:shrnk"}, "Did you mean 'shrink'"),
+        ({"overrides": {"mutate": lambda *_: None}}, "Put it in a file"),
+        ({"envs": "humanoid", "steps": "1000M", "overrides": "replay_capacity=1e9"}, "GB of memory.*replay_capacity="),
+        ({"dry_run": "maybe"}, "True or False"),
+        ({"workers": 0}, "nearest valid value is 1"),
+        ({"backend": "compield"}, "Did you mean 'compiled'"),
+        ({"backend": "compiled", "device": "cuda"}, "runs on the CPU"),
+        ({"device": "cuda"}, "device=cuda, but .* Use device=cpu"),
+        ({"results_dir": __file__}, "Cannot write results"),
+    ],
+    ids=str,
+)
+def test_bad_input_is_refused_by_cause_and_leaves_nothing(parameters, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(UsageError, match=message):
+        make_plan(read_request("main_comparison", **{"results_dir": tmp_path / "new"} | parameters))
+    assert not list(tmp_path.iterdir())
+
+
+def test_injected_parameters_are_checked_by_name():
+    def injected(name):
+        return notebook.parameters({"In": ["", f"# Parameters\n{name} = 1\n"], "seeds": None, name: 1}, DEFAULTS)
+
+    assert injected("Seeds") == {"seeds": 1}
+    with pytest.raises(UsageError, match="Did you mean 'seeds'"):
+        injected("seed")
+    with pytest.raises(UsageError, match="-p overrides batch_size="):
+        injected("batch_size")
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/job/step",
+            {"job/cpu.max": "100000 100000", "job/step/cpu.max": "max 100000", "job/memory.max": "3000000000"},
+        ),
+        (
+            "4:memory:/job\n3:cpu,cpuacct:/job",
+            {
+                "cpu,cpuacct/job/cpu.cfs_quota_us": "50000",
+                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
+                "memory/job/memory.limit_in_bytes": "3000000000",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_are_respected(membership, files, tmp_path, monkeypatch):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(resources, "CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "membership")
+    assert resources.cores() == 1 and resources.memory() < 3e9

@@ -1,0 +1,90 @@
+import imageio.v3 as imageio
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
+from toys import Point
+
+from acn_lib import Policy, UsageError, load_policy, policy, video
+from acn_lib.algorithm.network import new_agent
+from acn_lib.algorithm.task import Interface
+from acn_lib.config import TD3Settings
+
+ACTIONS = spaces.Box(np.array([[0, -3, 1]] * 2), np.array([[1, 5, 1.5]] * 2), dtype=np.float64)
+OBSERVATIONS = [
+    spaces.Box(-1, 1, (3,)),
+    spaces.Box(0, 255, (2, 2), np.uint8),
+    spaces.Discrete(4, start=-1),
+    spaces.Tuple([spaces.MultiDiscrete([2, 3], start=[1, 1]), spaces.MultiBinary(2)]),
+    spaces.Dict([("z", spaces.Box(-1, 1, (2,))), ("a", spaces.Dict(inner=spaces.Discrete(2)))]),
+    spaces.Text(3, charset="abc"),
+]
+
+
+def policy_for(observations, actions=ACTIONS, env=None, layer_norm=True):
+    interface, settings = Interface(observations, actions), TD3Settings((9, 5), layer_norm, output_init_scale=1)
+    actor = new_agent(interface.state_size, interface.action_size, settings, np.random.default_rng(0)).actor
+    return Policy(actor, interface, env)
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+@pytest.mark.parametrize("space", OBSERVATIONS, ids=lambda space: type(space).__name__)
+def test_one_a_batch_the_file_and_the_module_all_agree(space, layer_norm, tmp_path):
+    space.seed(0)
+    original, samples = policy_for(space, layer_norm=layer_norm), [space.sample() for _ in range(2)]
+    wanted = np.array([original(sample) for sample in samples])
+    assert all(action in ACTIONS for action in wanted)
+
+    loaded = load_policy(original.save(tmp_path / "new" / "policy.safetensors"))
+    stacked = concatenate(space, samples, create_empty_array(space, 2))
+    for batch in (samples, list(stacked) if isinstance(space, spaces.Text) else stacked):
+        np.testing.assert_allclose(loaded(batch), wanted, atol=1e-5)
+    flat = torch.tensor(np.array([spaces.flatten(space, sample) for sample in samples], np.float32))
+    np.testing.assert_allclose(loaded.to_torch()(flat).detach(), wanted, atol=1e-5)
+    assert all(type(module).__module__.startswith("torch.nn") for module in loaded.to_torch().modules())
+
+
+@pytest.mark.parametrize("observation", [np.zeros(4), np.zeros((3, 2)), (np.zeros(3), {}), {"x": 1}, None])
+def test_a_wrong_observation_is_refused(observation):
+    with pytest.raises(UsageError, match="takes one observation"):
+        policy_for(OBSERVATIONS[0])(observation)
+
+
+def test_files_that_are_no_policy_are_refused(tmp_path, monkeypatch):
+    good = policy_for(OBSERVATIONS[0])
+    files = {"cut": good.to_bytes()[:-5], "text": b"hello", "other": safetensors.numpy.save({"x": np.zeros(1)})}
+    for name, contents in files.items():
+        (tmp_path / name).write_bytes(contents)
+        with pytest.raises(UsageError, match=f"{name} is damaged, or is not a policy"):
+            load_policy(tmp_path / name)
+    with pytest.raises(UsageError, match="There is no policy"):
+        load_policy(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(policy, "POLICY_FORMAT_VERSION", 99)
+        good.save(tmp_path / "future")
+    with pytest.raises(UsageError, match=r"format_version 99.*Upgrade"):
+        load_policy(tmp_path / "future")
+
+
+@pytest.mark.parametrize(("name", "env"), [("a.mp4", "toys:Point-v0"), ("a.GIF", Point), ("a.webm", lambda: Point())])
+def test_a_video_shows_the_episode(name, env, tmp_path):
+    frames = imageio.imread(
+        policy_for(Point.observation_space, Point.action_space, env).record(tmp_path / name, steps=9)
+    )
+    assert frames.shape[1:3] == (32, 32) and 1 < len(frames) <= 10 and (frames[0] != frames[-1]).any()
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_what_cannot_be_filmed_says_why(tmp_path, monkeypatch):
+    hopper = policy_for(spaces.Box(-1, 1, (11,)), spaces.Box(-1, 1, (3,)), "Hopper-v5")
+    with pytest.raises(UsageError, match=r"must end in one of \.mp4"):
+        hopper.record(tmp_path / "film.avi")
+    with pytest.raises(UsageError, match="takes 11 numbers"):
+        hopper.record(tmp_path / "film.mp4", Point)
+    monkeypatch.setenv("MUJOCO_GL", "nothing")
+    monkeypatch.setattr(video, "_PROBE", "raise SystemExit(1)")
+    with pytest.raises(UsageError, match="apt install libosmesa6"):
+        hopper.record(tmp_path / "film.mp4")
+    assert not list(tmp_path.iterdir())

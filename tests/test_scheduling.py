@@ -1,0 +1,75 @@
+"""Which run starts when, with jobs that only pretend to work."""
+
+from concurrent.futures import Future
+from dataclasses import replace
+
+import pytest
+
+from acn_lib import display
+from acn_lib.errors import SweepError
+from acn_lib.experiments import provenance, resources, sweep
+from acn_lib.experiments.launch import Ending
+from acn_lib.experiments.parameters import read_request
+from acn_lib.experiments.plan import Plan, PlannedRun, make_plan
+
+
+def plan_of(tmp_path, costs, variants="td3", cores=4, memory=10):
+    request = read_request("main_comparison", results_dir=tmp_path, variants=variants, seeds=range(len(costs)))
+    runs = [PlannedRun(spec, spec.folder(tmp_path), "new", "", 0, *costs[spec.seed]) for spec in request.specs]
+    return Plan(request, runs, cores, memory, [])
+
+
+def waves(plan, monkeypatch):
+    """The seeds that start together, when all that run end together."""
+    started = [[]]
+
+    def submit(_, job):
+        started[-1].append(job["spec"]["seed"])
+        future = Future()
+        future.set_result(Ending(10, "pretended"))
+        return future
+
+    monkeypatch.setattr(sweep.LocalExecutor, "submit", submit)
+    monkeypatch.setattr(sweep.time, "sleep", lambda _: started.append([]))
+    sweep.run_plan(plan)
+    return started[:-1]
+
+
+def test_the_longest_go_first_as_far_as_cores_allow(tmp_path, monkeypatch):
+    plan = plan_of(tmp_path, [(1, 1, 1), (5, 1, 1), (3, 1, 1)], cores=2)
+    assert waves(plan, monkeypatch) == [[1, 2], [0]]
+
+
+def test_a_run_waits_for_the_memory_and_disk_that_it_will_need(tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "free_disk", lambda _: 10)
+    plan = plan_of(tmp_path, [(9, 6, 6), (8, 6, 1), (7, 1, 6), (6, 1, 1)])
+    assert waves(plan, monkeypatch) == [[0, 3], [1, 2]]
+    with pytest.raises(SweepError, match="is full"):
+        waves(plan_of(tmp_path, [(1, 1, 11)]), monkeypatch)
+
+
+def test_spare_cores_go_to_runs_with_children(tmp_path):
+    runs = plan_of(tmp_path, [(1, 1, 1)], "td3,acn,acn-fixed").runs
+    assert [list(sweep.share_cores(runs, cores).values()) for cores in (2, 6, 64)] == [[1, 1, 1], [1, 3, 2], [1, 3, 3]]
+
+
+def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypatch):
+    request = read_request("architecture_grid", results_dir=tmp_path, variants="td3")
+    request.specs[0].folder(tmp_path).work.mkdir(parents=True)
+    request.specs[0].folder(tmp_path).publish({"format_version": 1, "status": "complete", "steps": 900}, [], [], None)
+    for edited in (False, True):
+        monkeypatch.setattr(provenance, "commit", lambda edited=edited: ("abc", edited))
+        text = str(make_plan(read_request("optimizer_reinit", results_dir=tmp_path, variants="td3")))
+        assert "Nothing is left to do" in text and ("uncommitted edits" in text) == edited
+    longer = replace(request, specs=[replace(request.specs[0], steps=901)])
+    assert "new (will replace 900 steps)" in str(make_plan(longer))
+
+
+def test_a_day_of_progress_stays_small(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(display.time, "monotonic", lambda: now)
+    board = display.StatusBoard()
+    for now in range(86_400):  # noqa: B007
+        if board.is_due():
+            board.show("\n".join(["x" * 110] * 10))  # As large as a status gets.
+    assert 50_000 < len(capsys.readouterr().out) < 250_000

@@ -1,0 +1,176 @@
+"""All that can be shown of the GPU path without a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from equivalence import assert_trains_as_reference, learners_of
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+from toys import context_of
+
+from acn_lib.algorithm.replay import Replay
+from acn_lib.algorithm.td3 import draw_batches
+from acn_lib.backends import make_backend, selection, trial
+from acn_lib.backends.stacked import graphs, stack, transfer
+from acn_lib.config import TD3Settings
+from acn_lib.errors import UsageError
+from acn_lib.threads import Threads
+
+aten = torch.ops.aten
+MIXED = [((16,), (16,)), ((9, 17, 5, 11), (33, 7)), ((16,), (16,)), ((16,), (20,)), ((16,), (16,)), ((13, 70, 9), (5,))]
+
+
+@pytest.mark.parametrize("sizes", [(17, 6), (3, 1)], ids=str)
+@pytest.mark.parametrize("changes", [{}, {"layer_norm": False, "batch_size": 37, "policy_delay": 3}], ids=str)
+def test_a_mixed_population_matches_the_reference_child_by_child(sizes, changes):
+    assert_trains_as_reference(make_backend("stacked"), MIXED, sizes, TD3Settings(**changes))
+
+
+def test_a_phase_of_several_chunks_matches():
+    settings = TD3Settings(batch_size=8, learning_rate=1e-4)
+    assert_trains_as_reference(make_backend("stacked"), MIXED[:1], (3, 1), settings, phases=[130])
+
+
+def test_the_mirror_is_sent_only_new_rows_also_once_the_replay_wraps(monkeypatch):
+    sent, upload = [], transfer.upload
+    monkeypatch.setattr(transfer, "upload", lambda to, rows: sent.append(len(rows)) or upload(to, rows))
+    replay, mirror, rng = Replay(50, 1, 1), transfer.Mirror("cpu"), np.random.default_rng(0)
+    for count in (7, 3, 25, 30, 0, 49, 120):
+        replay.add(rng.random((count, 5), np.float32))
+        sent.clear()
+        assert np.array_equal(mirror.update(replay)[: len(replay)], replay.rows[: len(replay)])
+        assert sum(sent) == min(count, 50)
+
+
+class OnDeviceOnly(TorchDispatchMode):
+    """Fails on any operation that would make the host wait, or that has an operand off the device."""
+
+    operations = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        keywords = keywords or {}
+        self.operations += 1
+        assert function not in (aten._local_scalar_dense.default, aten.nonzero.default, aten.equal.default), "waits"
+        assert keywords.get("device") != torch.device("cpu"), "waits"
+        tensors = [leaf for leaf in tree_leaves((arguments, keywords)) if isinstance(leaf, torch.Tensor)]
+        is_upload = function is aten.copy_.default and arguments[0].is_meta and arguments[2:] == (True,)
+        if not is_upload and function is not aten.lift_fresh.default:
+            assert all(tensor.is_meta for tensor in tensors), f"a stray CPU tensor in {function}"
+        return function(*arguments, **keywords)
+
+
+def run_phase_on_meta():
+    settings, replay = TD3Settings(), trial.random_replay((3, 2))
+    learners = learners_of([((8, 5), (7,))] * 2, (3, 2), settings)
+    chunks = zip(*(draw_batches(4, replay, settings, np.random.default_rng(0)) for _ in learners), strict=True)
+    mirror = transfer.Mirror("meta")
+    with OnDeviceOnly() as mode:
+        children = stack.Stack(learners[0].agent, 2, mirror.update(replay), settings)
+        children.load(learners)
+        children.train(chunks)
+    return mode.operations
+
+
+def test_a_phase_touches_no_cpu_tensor_and_never_waits():
+    assert run_phase_on_meta() > 400
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"),
+    [
+        (lambda x: torch.bmm(x, torch.from_numpy(np.zeros((len(x), 5, 5), np.float32))), "stray CPU tensor"),
+        (lambda x: x * x.sum().item(), "waits"),
+        (lambda x: x.cpu(), "waits"),
+    ],
+)
+def test_that_check_finds_what_is_planted(monkeypatch, plant, complaint):
+    honest = stack._for_twins
+    monkeypatch.setattr(stack, "_for_twins", lambda *parts: plant(honest(*parts)))
+    with pytest.raises(AssertionError, match=complaint):
+        run_phase_on_meta()
+
+
+def refuse(step):
+    step()
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+@pytest.mark.parametrize(("record", "cause"), [(refuse, "capture failed"), (lambda _: lambda: None, "replay differed")])
+def test_a_bad_graph_gives_a_warning_and_the_eager_step(record, cause):
+    state = torch.ones(3)
+    with pytest.warns(RuntimeWarning, match=cause):
+        step = graphs.checked_graph(lambda: state.mul_(2), [state], record)
+    step()
+    assert state.tolist() == [2, 2, 2]
+
+
+def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch):
+    replays = []
+
+    def record(step):
+        step()  # As the warm-up of a real capture does.
+        return lambda: replays.append(1) or step()
+
+    monkeypatch.setattr(stack, "_is_graphed", lambda _: True)
+    monkeypatch.setattr(stack, "checked_graph", lambda step, state: graphs.checked_graph(step, state, record))
+    assert_trains_as_reference(make_backend("stacked"), MIXED[:1] * 2, (3, 1), TD3Settings())
+    assert len(replays) == 2 + 7  # The two checks are made once, and the second phase reuses the graphs.
+
+
+def test_running_out_of_gpu_memory_is_explained(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(transfer.Mirror, "update", full)
+    with pytest.raises(UsageError, match=r"ran out of memory.*fewer workers"):
+        trial.seconds_per_update(make_backend("stacked"), (3, 1), TD3Settings())
+
+
+@pytest.fixture
+def two_cards(monkeypatch):
+    """Two pretended GPUs that compute on the CPU. The test says what an update on each kind of device takes."""
+    times = {}
+
+    def make(name, device, threads):
+        backend = make_backend("reference" if name == "stacked" else name, "cpu", threads)
+        train = backend.train
+        wrong = TD3Settings(discount=0.1) if times.get("wrong") and name == "stacked" else None
+        fields = {"name": name, "device": device, "train": lambda _, p, replay, own: train(p, replay, wrong or own)}
+        return type("Pretended", (), fields)()
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(selection, "make_backend", make)
+    monkeypatch.setattr(trial, "seconds_per_update", lambda backend, *_: times[backend.name])
+    return times
+
+
+def select(name="auto", device="auto", slot=0):
+    context = context_of("td3", batch_size=100)
+    backend, why = selection.select_backend(name, device, context.task, context.settings, Threads(), slot)
+    return backend.name, backend.device, why
+
+
+def test_auto_takes_a_gpu_only_if_it_is_right_and_faster(two_cards):
+    two_cards.update(stacked=1e-5, compiled=1e-4)
+    assert [select(slot=slot)[:2] for slot in range(3)] == [("stacked", f"cuda:{card}") for card in (0, 1, 0)]
+    two_cards.update(stacked=1e-3)
+    assert select() == (
+        "compiled",
+        "cpu",
+        "compiled on cpu, since an update takes 1,000 µs on cuda:0 and 100 µs on cpu",
+    )
+    assert select(device="cuda:1")[:2] == ("stacked", "cuda:1")
+    two_cards.update(stacked=1e-5, wrong=True)
+    assert select()[0] == "compiled" and "differ from the reference" in select()[2]
+    with pytest.raises(UsageError, match="the last GPU here is cuda:1"):
+        select(device="cuda:2")
+
+
+def test_auto_says_why_it_takes_no_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    assert select()[:2] == ("compiled", "cpu") and select()[2].endswith(("no CUDA", "no GPU"))
+
+
+@pytest.mark.parametrize("name", ["stacked", "compiled"])
+def test_rounding_is_far_under_the_trials_tolerance(name):
+    assert trial.disagreement(make_backend(name), (17, 6), TD3Settings()) < selection.TOLERANCE / 3
