@@ -1,0 +1,56 @@
+# Every target first sets up .venv, from the exact pins. It needs only Python 3.11 or newer.
+PYTHON ?= python3
+RESULTS ?= results/desk
+
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+ANALYSIS := $(wildcard notebooks/2*.ipynb)
+
+.PHONY: run test lab figures notebooks bench check-learning check-gpu setup
+
+run: setup  ## ACN on HalfCheetah, at the paper's settings, in minutes
+	@mkdir -p out
+	"$(BIN)/papermill" notebooks/10_run_main_comparison.ipynb out/run.ipynb -p profile quick --log-output --no-progress-bar
+
+test: setup  ## Lint, types, tests and every notebook
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/pytest" --nbval --numprocesses 2 --dist loadfile
+
+lab: setup  ## JupyterLab, on the first notebook
+	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
+
+figures: setup  ## Every figure and table, from the runs in RESULTS
+	@mkdir -p out
+	@set -e; for notebook in $(ANALYSIS); do \
+		echo "$$notebook"; \
+		"$(BIN)/papermill" $$notebook out/$$(basename $$notebook) -r results_dir "$(RESULTS)" --log-level ERROR --no-progress-bar; \
+	done
+	@echo "The files are in $(RESULTS)/figures and $(RESULTS)/tables, and the executed notebooks in out."
+
+notebooks: setup  ## Execute the tracked notebooks that show results/desk in place, after it has changed
+	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
+		--ExecutePreprocessor.coalesce_streams=True notebooks/00_start_here.ipynb $(ANALYSIS)
+
+bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
+	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"
+	"$(BIN)/python" -m benchmarks.updates
+	"$(BIN)/python" -m benchmarks.products
+	"$(BIN)/python" -m benchmarks.runs
+
+check-learning: setup  ## That td3 and acn learn HalfCheetah: about ten minutes
+	"$(BIN)/pytest" tests -m slow
+
+check-gpu: setup  ## The CUDA tests and the GPU benchmark
+	@"$(BIN)/python" -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU here.')"
+	"$(BIN)/pytest" tests -m cuda
+	"$(BIN)/python" -m benchmarks.gpu
+
+setup: .venv/installed
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c "import sys; sys.exit(None if sys.version_info >= (3, 11) else 'This needs Python 3.11 or newer: make PYTHON=python3.11')"
+	$(PYTHON) -m venv .venv
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --requirement requirements.txt --editable .
+	@touch $@

@@ -1,0 +1,101 @@
+"""Result files as people handle them."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from synthetic import write_run
+
+from acn_lib import UsageError
+from acn_lib.analysis import load_study
+
+POINTS = [(0, -4.5), (5000, 1234.567), (10_000, 2e-05)]
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+def reordered(text):
+    header, *rows = (",".join(line.split(",")[::-1]) for line in text.splitlines())
+    return "\n".join([header, *rows[::-1]])
+
+
+RESAVED = {
+    "BOM and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "semicolons and decimal commas": european,
+    "semicolons and points": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n,,,,,,\n\n"),
+    "quotes and decimal commas": lambda text: "\n".join(f'"{row}"' for row in european(text).split()).replace(
+        ";", '","'
+    ),
+    "capitals": lambda text: text.replace("False", "FALSE").replace("2e-05", "2.00E-05"),
+    "a spare column": lambda text: text.replace("\n", ",note\n"),
+    "other order": reordered,
+}
+
+
+@pytest.mark.parametrize("resave", RESAVED)
+def test_a_resaved_table_reads_the_same(resave, tmp_path):
+    path = write_run(tmp_path, variant="acn", points=POINTS)
+    (before,) = load_study(tmp_path).runs
+    assert list(zip(before.curve.env_steps, before.curve.test_return, strict=True)) == POINTS and len(
+        before.generations
+    )
+    for file in path.glob("*.csv"):
+        file.write_bytes(RESAVED[resave](file.read_text()).encode())
+    (after,) = load_study(tmp_path).runs
+    pd.testing.assert_frame_equal(after.curve, before.curve)
+    pd.testing.assert_frame_equal(after.generations, before.generations)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda text: text.replace(".", ","), "more cells than the header"),
+        (lambda text: european(text).replace("5000;", "5.000;"), "env_steps is '5.000'.*thousands"),
+        (lambda text: european(text).replace("1234,567", "1.234,567"), "line 3, test_return"),
+        (lambda text: european(text).replace("1234,567", "1.235"), "mixes decimal marks"),
+        (lambda text: text.replace("1234.567", ""), "test_return is ''"),
+        (lambda text: text.replace("1234.567", "nan"), "test_return is 'nan'"),
+        (lambda text: text.replace("400x300", "4-Mar"), "not a topology"),
+        (lambda text: text.replace("test_return,", "return,"), "must name test_return"),
+        (lambda text: text + text.splitlines()[1], "line 5 repeats"),
+        (lambda text: "\n".join(text.splitlines()[:-1]), "cut short"),
+        (lambda _: "", "no header"),
+    ],
+)
+def test_an_ambiguous_curve_is_refused_by_name_and_cause(spoil, cause, tmp_path):
+    file = write_run(tmp_path, points=POINTS) / "curve.csv"
+    file.write_text(spoil(file.read_text()))
+    with pytest.raises(UsageError, match=f"seed-0/curve.csv .*{cause}"):
+        load_study(tmp_path).runs[0].curve  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"format_version": 2}, "format_version 2.*Upgrade"), ({"seed": None}, "its seed is missing")],
+)
+def test_a_newer_or_damaged_record_says_so(change, message, tmp_path):
+    file = write_run(tmp_path) / "run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | change))
+    with pytest.raises(UsageError, match=message):
+        load_study(tmp_path)
+
+
+def test_an_empty_folder_says_which_notebook_to_run(tmp_path):
+    with pytest.raises(UsageError, match="10_run_main_comparison"):
+        load_study(tmp_path / "nothing")
+
+
+def test_runs_copied_together_count_once_and_the_longest_wins(tmp_path):
+    write_run(tmp_path / "laptop", seed=0)
+    write_run(tmp_path / "laptop", seed=1, status="running")
+    longer = write_run(tmp_path / "cluster" / "paper", seed=0, points=POINTS)
+    other = write_run(tmp_path / "cluster" / "paper", seed=1)
+    shutil.copytree(other, other / ".ipynb_checkpoints")
+    study = load_study(tmp_path)
+    assert [run.path for run in study.runs] == [longer, other]
+    assert study.notes(["td3"]).count("Counted once") == 1
