@@ -31,7 +31,7 @@ figures: setup  ## Every figure and table, from the runs in RESULTS
 
 notebooks: setup  ## Execute the tracked notebooks that show results/desk in place, after it has changed
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
-		--ExecutePreprocessor.coalesce_streams=True notebooks/00_start_here.ipynb $(ANALYSIS)
+		--ExecutePreprocessor.coalesce_streams=True notebooks/0[02]_*.ipynb $(ANALYSIS)
 
 bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"

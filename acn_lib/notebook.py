@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from acn_lib import parsing
@@ -27,3 +28,13 @@ def source(*objects: Any) -> Any:
     from IPython.display import Markdown
 
     return Markdown("```python\n" + "\n\n".join(map(inspect.getsource, objects)) + "```")
+
+
+def shipped_run(env: str, variant: str = "acn", seed: int = 0) -> Path:
+    """The folder of one of the runs in ``results/desk``."""
+    from acn_lib.analysis import load_study
+
+    for run in load_study().finished(env, variant):
+        if run.seed == seed:
+            return run.path
+    raise UsageError(f"results/desk has no finished run of {variant} on {env} with seed {seed}.")

@@ -1,6 +1,7 @@
 """Driving the notebooks through the real papermill command."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from toys import SMALL, context_of
+from toys import context_of, small
 
 from acn_lib.experiments.parameters import read_request
 from acn_lib.experiments.runner import Run
@@ -22,12 +23,22 @@ def environment(**variables):
     return os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])} | variables
 
 
+def hear_ctrl_c():
+    """A test suite that runs in a shell's background would pass on its deafness to SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextmanager
 def started(command, log, **variables):
     """A process with its output in a file. It and its children end with the block."""
     with log.open("w") as file:
         process = psutil.Popen(
-            command, stdout=file, stderr=subprocess.STDOUT, env=environment(**variables), cwd=log.parent
+            command,
+            stdout=file,
+            stderr=subprocess.STDOUT,
+            env=environment(**variables),
+            cwd=log.parent,
+            preexec_fn=hear_ctrl_c,
         )
     try:
         yield process
@@ -66,9 +77,11 @@ class Job:
         return [spec.folder(self.root) for spec in self.specs]
 
 
-def toy_job(folder, **parameters):
-    overrides = ",".join(f"{name}={value}" for name, value in (SMALL | {"hidden": 16, "replay_capacity": 300}).items())
-    given = {"envs": "toys:Point-v0", "variants": "td3,acn", "steps": 2000, "overrides": overrides, "workers": 2}
+def toy_job(folder, variants="td3,acn", **parameters):
+    settings = {name: value for variant in variants.split(",") for name, value in small(variant).items()}
+    changes = {"hidden": 16, "replay_capacity": 300}
+    overrides = ",".join(f"{name}={value}" for name, value in (settings | changes).items())
+    given = {"envs": "toys:Point-v0", "variants": variants, "steps": 2000, "overrides": overrides, "workers": 2}
     return Job(folder, **given | {"checkpoint_seconds": 0.1, "device": "cpu"} | parameters)
 
 

@@ -13,6 +13,7 @@ def test_the_paper_profile_prints_its_whole_plan_and_writes_nothing(tmp_path):
     job = Job(tmp_path, profile="paper", dry_run=True)
     code, log = job.run()
     assert code == 0 and log.count("2,000,000") == 75 and "75 runs: 0 done, 0 resumable, 75 new." in log
+    assert "unknown parameter" not in log and "Unable to parse" not in log
     assert "Estimated work" in log and "of memory" in log and not job.root.exists()
 
 
@@ -31,9 +32,9 @@ def test_a_misspelt_parameter_stops_the_job(tmp_path):
 
 
 def test_no_signal_changes_a_bit_or_leaves_a_worker(tmp_path):
-    job, reached = toy_job(tmp_path, steps=12_000), 400  # By then the replay has wrapped.
+    job, reached = toy_job(tmp_path, steps=5000), 400  # By then the replay has wrapped.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
-        with job.start(TOYS_DELAY="0.005") as process:
+        with job.start(TOYS_DELAY="0.003") as process:
             wait_until(lambda: all((folder.checkpoint_steps() or 0) > reached for folder in job.folders))  # noqa: B023
             workers = workers_under(process)
             process.send_signal(number)

@@ -41,7 +41,6 @@ RC: dict[Any, Any] = {
     "axes.grid": True,
     "grid.color": "0.92",
     "legend.frameon": False,
-    "figure.constrained_layout.use": True,
 }
 
 
@@ -53,8 +52,9 @@ def colours(labels: Iterable[str], fixed: dict[str, str] = COLOURS) -> dict[str,
 @contextmanager
 def styled(width: float, height: float) -> Iterator[Figure]:
     """A figure to draw on. A notebook shows it once, as a cell's value; a script may call ``plt.show()``."""
+    # The first figure starts the backend, whose own settings must outlast ours.
+    figure = plt.figure(figsize=(width, height), layout="constrained")
     with mpl.rc_context(RC):
-        figure = plt.figure(figsize=(width, height))
         yield figure
     if "inline" in mpl.get_backend():
         plt.close(figure)
