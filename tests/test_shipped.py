@@ -1,0 +1,46 @@
+"""The results in results/desk are what they say they are."""
+
+import numpy as np
+import pytest
+
+from acn_lib import load_policy
+from acn_lib.analysis import architectures, load_study, markup
+from acn_lib.config import ALGORITHM_VERSION
+from acn_lib.environments import make_env
+from acn_lib.experiments.parameters import read_request
+from acn_lib.topology import parse_topology
+from acn_lib.variants import EXPERIMENTS
+
+STUDY = load_study()
+EVOLVED = [run for run in STUDY.runs if run.variant == "acn" and run.finished]
+EPISODES = 5
+
+
+def episode_return(env, policy, seed):
+    (observation, _), total, ended = env.reset(seed=seed), 0, False
+    while not ended:
+        observation, reward, terminated, truncated, _ = env.step(policy(observation))
+        total, ended = total + reward, terminated or truncated
+    return total
+
+
+@pytest.mark.parametrize("run", EVOLVED, ids=str)
+def test_a_shipped_actor_earns_its_recorded_return(run):
+    policy, last = load_policy(run.path), run.curve.iloc[-1]
+    assert policy.topology == parse_topology(last.actor_topology)
+    returns = [episode_return(make_env(run.env, {}), policy, seed) for seed in range(EPISODES)]
+    # Four standard errors of the difference between the two means.
+    spread = max(np.std(returns, ddof=1), last.test_return_sd)
+    assert abs(np.mean(returns) - last.test_return) <= 4 * spread * (1 / EPISODES + 1 / 10) ** 0.5
+
+
+def test_every_shipped_run_belongs_to_the_desk_profile_and_to_this_algorithm():
+    planned = {
+        spec.folder(STUDY.root).path for name in EXPERIMENTS for spec in read_request(name, profile="desk").specs
+    }
+    assert EVOLVED and {run.path for run in STUDY.runs} <= planned
+    assert STUDY.changes == {"algorithm_version": ALGORITHM_VERSION} and not STUDY.left_out
+
+
+def test_the_shipped_table_is_that_of_the_shipped_runs():
+    assert (STUDY.root / "tables/table1.csv").read_text() == markup.to_csv(architectures.table1(STUDY))
