@@ -45,14 +45,14 @@ def ancestry_figure(study: Study) -> Figure:
     colours = style.colours((name for line in lines.values() for name in line.mutation), style.MUTATION_COLOURS)
     legend: list[Artist] = [Line2D([], [], color="0.8", marker=".", ls="", label="every individual")]
     legend += [Line2D([], [], color=c, marker="o", ls="", label=f"ancestor: {name}") for name, c in colours.items()]
-    caption = "The last generation's fittest actor and its ancestors at birth. A label marks each new topology."
+    caption = "The last generation's fittest actor and its ancestors at birth. Above each panel are their topologies."
     with style.task_panels(list(by_task), legend, caption) as (figure, axes):
         for ax, (task, runs) in zip(axes, by_task.items(), strict=True):
             if runs:
                 _draw_ancestry(ax, runs[0].generations, lines[task], colours)
             ax.set_ylabel("Fitness")
             style.count_axis(ax)
-            annotate(ax, f"seed {runs[0].seed}, {runs[0].steps:,} steps" if runs else scale({}))
+            annotate(ax, f"seed {runs[0].seed}: {' → '.join(lines[task].actor_topology.unique())}" if runs else scale({}))
     return figure
 
 
@@ -60,10 +60,6 @@ def _draw_ancestry(ax: Axes, generations: pd.DataFrame, line: pd.DataFrame, colo
     ax.scatter(generations.env_steps, generations.fitness, s=3, color="0.8", lw=0)
     ax.plot(line.env_steps, line.fitness, color="0.3", lw=0.8)
     ax.scatter(line.env_steps, line.fitness, s=16, c=[colours[name] for name in line.mutation], zorder=3)
-    for _, grown in line[line.actor_topology != line.actor_topology.shift()].iterrows():
-        place = grown.env_steps, grown.fitness
-        ax.annotate(grown.actor_topology, place, (0, 5), textcoords="offset points", fontsize=6.5, ha="center")
-    ax.margins(x=0.08, y=0.1)
 
 
 def run_figure(curve: pd.DataFrame, generations: pd.DataFrame, task: str, variant: str, seed: int) -> Figure:
@@ -77,7 +73,7 @@ def run_figure(curve: pd.DataFrame, generations: pd.DataFrame, task: str, varian
             best, nodes = evolution.fittest(generations), generations.actor_topology.map(_nodes)
             axes[0].scatter(generations.env_steps, generations.fitness, s=6, color="0.7", lw=0, label="each individual")
             axes[1].scatter(generations.env_steps, nodes, s=6, color="0.7", lw=0)
-            axes[1].step(best.env_steps, best.nodes, where="post", color=style.SPARE[0], label="the fittest actor")
+            axes[1].step(best.env_steps, best.nodes, where="post", color=style.MUTATION_COLOURS["add_nodes"], label="the fittest actor")
             axes[1].set(ylabel=MEASURES["nodes"], ylim=(0, None))
         for ax in axes:
             style.count_axis(ax)

@@ -80,8 +80,8 @@ def on_one_machine(groups: Groups) -> tuple[Groups, str]:
 
 
 def annotate(ax: Axes, text: str) -> None:
-    """Put a small line between a panel's title and its data."""
-    text = textwrap.fill(text, 58)
+    """Put a few small lines between a panel's title and its data."""
+    text = "\n".join(textwrap.fill(line, 48) for line in text.splitlines())
     ax.set_title(ax.get_title("left"), loc="left", fontweight="bold", pad=7 + 8.5 * (text.count("\n") + 1))
     ax.annotate(text, (0, 1), (0, 3), "axes fraction", "offset points", fontsize=7, color="0.35", va="bottom")
 
@@ -94,8 +94,11 @@ def scale(runs: Mapping[str, Sequence[SavedRun]], limit: float = float("inf")) -
         sharing.setdefault(f"{display.plural(len(seeds), 'seed')} × {budgets} steps", []).append(label)
     if len(sharing) <= 1:
         return next(iter(sharing), "no finished runs")
-    *named, commonest = sorted(sharing, key=lambda text: len(", ".join(sharing[text])))
-    return "; ".join([*(f"{', '.join(sharing[text])}: {text}" for text in named), f"others: {commonest}"])
+    names = {text: ", ".join(labels) for text, labels in sharing.items()}
+    if len(names[longest := max(names, key=lambda text: len(names[text]))]) > 22:
+        del names[longest]
+        names[longest] = "the others"
+    return "\n".join(f"{who}: {text}" for text, who in names.items())
 
 
 def _shown_steps(runs: Mapping[str, Sequence[SavedRun]]) -> float:

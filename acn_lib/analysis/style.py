@@ -20,7 +20,7 @@ COLOURS = {
     "td3": "#222222",
     "acn": "#D55E00",
     "acn-fixed": "#0072B2",
-    "td3-64": "#999999",
+    "td3-64": "#332288",
     "td3-400": "#009E73",
     "td3-200-150": "#E69F00",
     "td3-600-450": "#CC79A7",
@@ -28,7 +28,7 @@ COLOURS = {
     "td3-reinit-target": "#882255",
     "td3-reinit-both": "#999933",
 }
-SPARE = ("#332288", "#44AA99", "#AA4499", "#117733", "#CC6677", "#88CCEE", "#DDCC77", "#661100")
+SPARE = ("#44AA99", "#AA4499", "#117733", "#CC6677", "#88CCEE", "#DDCC77", "#661100")
 MUTATION_COLOURS = {"initial": "#222222", "safe_mutation": "#999999", "add_nodes": "#0072B2", "add_layer": "#D55E00"}
 
 RC: dict[Any, Any] = {

@@ -70,8 +70,10 @@ def run_job(job: dict[str, Any], leash: Leash | None = None) -> Ending:
             code = process.wait()
         finally:
             leash.cut()
-        if code in (worker.DISK_FULL, worker.ABANDONED) or folder.covers(job["spec"]["steps"]):
-            return Ending(code if code in (worker.DISK_FULL, worker.ABANDONED) else worker.DONE)
+        if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN):
+            return Ending(code)
+        if folder.covers(job["spec"]["steps"]):
+            return Ending(worker.DONE)
         reason = _reason(code, folder)
         folder.record_failure(job["spec"], reason)
         return Ending(worker.FAILED, reason)

@@ -116,6 +116,9 @@ class _Sweep:
                 ending = Ending(worker.FAILED, describe_error(error))
             if ending.code == worker.DISK_FULL:
                 raise self._disk_full()
+            if ending.code == worker.TAKEN:  # Another job was quicker. It is ours again if that one stops.
+                self.queue.append(run)
+                continue
             if not run.folder.covers(run.spec.steps):
                 self.failures[run] = ending.reason or "Its result is not in results_dir. Do all machines share it?"
             self.progress.ended(run, self.failures.get(run))

@@ -8,10 +8,10 @@ from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from acn_lib.errors import describe_error, is_disk_full
+from acn_lib.errors import Taken, describe_error, is_disk_full
 from acn_lib.threads import Threads
 
-DONE, FAILED, DISK_FULL, ABANDONED = 0, 10, 11, 12  # Exit codes.
+DONE, FAILED, DISK_FULL, ABANDONED, TAKEN = 0, 10, 11, 12, 13  # Exit codes.
 
 
 def main() -> None:
@@ -22,6 +22,8 @@ def main() -> None:
     try:
         _work(job, threads)
         code = DONE
+    except Taken:
+        code = TAKEN
     except BaseException as error:
         code = DISK_FULL if is_disk_full(error) else FAILED
         traceback.print_exc()
@@ -47,7 +49,7 @@ def _work(job: dict[str, Any], threads: Threads) -> None:
 
     spec = RunSpec.from_description(job["spec"])
     folder = spec.folder(Path(job["results_dir"]))
-    with folder.lock():
+    with folder.lock(wait=False):
         if folder.covers(spec.steps):  # Another job finished it meanwhile.
             return
         task = Task(lambda: make_env(spec.env, spec.env_kwargs), spec.settings.episode_cap)

@@ -10,13 +10,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import safetensors
 
-from acn_lib.errors import UsageError
+from acn_lib.errors import Taken, UsageError
 
 FORMAT_VERSION = 1
 """Of run.json and the CSV files beside it."""
@@ -185,11 +186,18 @@ class RunFolder:
         return record is not None and (record["status"] == "diverged" or record["steps"] >= steps)
 
     @contextmanager
-    def lock(self) -> Iterator[None]:
-        """Be the run's only writer, waiting for any other. The system frees the lock if the process dies."""
+    def lock(self, wait: bool = True) -> Iterator[None]:
+        """Be the run's only writer: wait for any other, or raise `Taken`. The lock dies with its process."""
         self.work.mkdir(parents=True, exist_ok=True)
         with (self.work / "lock").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            for attempt in count():
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if not wait and attempt == 5:  # Not at once, since `is_locked` holds it for an instant.
+                        raise Taken from None
+                    time.sleep(0.1)
             yield
 
     def is_locked(self) -> bool:
@@ -211,14 +219,9 @@ class RunFolder:
 
     def record_failure(self, description: Row, reason: str) -> None:
         """Record the end of a process that could not do so itself, unless another has taken the run up."""
-        with (self.work / "lock").open("a") as file:
-            for _ in range(10):  # `is_locked` holds the lock for an instant.
-                with suppress(BlockingIOError):
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    record = self.attempt() or {"format_version": FORMAT_VERSION, "env_steps": 0, **description}
-                    self.write_record(record | {"status": "failed", "reason": reason})
-                    return
-                time.sleep(0.01)
+        with suppress(Taken), self.lock(wait=False):
+            record = self.attempt() or {"format_version": FORMAT_VERSION, "env_steps": 0, **description}
+            self.write_record(record | {"status": "failed", "reason": reason})
 
     def write_tables(self, curve: Sequence[Row], generations: Sequence[Row]) -> None:
         """Write the rows so far into ``work/``."""
