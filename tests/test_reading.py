@@ -27,6 +27,7 @@ RESAVED = {
     "semicolons and decimal commas": european,
     "semicolons and points": lambda text: "sep=;\n" + text.replace(",", ";"),
     "tabs": lambda text: text.replace(",", "\t"),
+    "a typographic minus": lambda text: text.replace("-", "−"),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n,,,,,,\n\n"),
     "quotes and decimal commas": lambda text: "\n".join(f'"{row}"' for row in european(text).split()).replace(
         ";", '","'

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from acn_lib import parsing
 from acn_lib.analysis import figures, summaries
 from acn_lib.analysis.curves import MEAN_COLUMNS, mean_curve
+from acn_lib.analysis.markup import Rounded
 from acn_lib.analysis.study import Groups, in_paper_order, irregular
 from acn_lib.errors import UsageError
 from acn_lib.results.folder import results_path
@@ -31,8 +32,7 @@ class Comparison:
     _groups: Groups = field(repr=False)
 
     def __repr__(self) -> str:
-        table = summaries.rounded(self.intervals).to_string(index=False) if len(self.intervals) else "No other runs."
-        return "\n".join([f"Against {self.baseline}:", table, *self.notes])
+        return "\n".join([f"Against {self.baseline}:", repr(Rounded(self.intervals)), *self.notes])
 
     def plot(self, x: str = "env_steps") -> Figure:
         """Test return against ``env_steps``, ``updates`` or ``cpu_seconds``."""

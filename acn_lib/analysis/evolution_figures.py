@@ -52,7 +52,9 @@ def ancestry_figure(study: Study) -> Figure:
                 _draw_ancestry(ax, runs[0].generations, lines[task], colours)
             ax.set_ylabel("Fitness")
             style.count_axis(ax)
-            annotate(ax, f"seed {runs[0].seed}: {' → '.join(lines[task].actor_topology.unique())}" if runs else scale({}))
+            annotate(
+                ax, f"seed {runs[0].seed}: {' → '.join(lines[task].actor_topology.unique())}" if runs else scale({})
+            )
     return figure
 
 
@@ -73,7 +75,13 @@ def run_figure(curve: pd.DataFrame, generations: pd.DataFrame, task: str, varian
             best, nodes = evolution.fittest(generations), generations.actor_topology.map(_nodes)
             axes[0].scatter(generations.env_steps, generations.fitness, s=6, color="0.7", lw=0, label="each individual")
             axes[1].scatter(generations.env_steps, nodes, s=6, color="0.7", lw=0)
-            axes[1].step(best.env_steps, best.nodes, where="post", color=style.MUTATION_COLOURS["add_nodes"], label="the fittest actor")
+            axes[1].step(
+                best.env_steps,
+                best.nodes,
+                where="post",
+                color=style.MUTATION_COLOURS["add_nodes"],
+                label="the fittest actor",
+            )
             axes[1].set(ylabel=MEASURES["nodes"], ylim=(0, None))
         for ax in axes:
             style.count_axis(ax)

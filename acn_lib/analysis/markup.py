@@ -1,10 +1,11 @@
-"""Tables as CSV, Markdown and LaTeX, in which every name stays plain text."""
+"""Tables for a notebook and as CSV, Markdown and LaTeX, in which every name stays plain text."""
 
 import re
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
-
-from acn_lib.analysis.summaries import readable
 
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
@@ -12,6 +13,33 @@ _LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "–": "--", "×": r"$\times$"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # After a line break, these would be read as its arguments.
 }
+
+
+def readable(value: Any) -> str:
+    if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
+        return "–"
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 100 or float(value).is_integer() else f"{value:.3g}"
+
+
+@dataclass(frozen=True, repr=False)
+class Rounded:
+    """A table as a notebook should show it: whole, with three or four digits, and a dash where there is no number."""
+
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return (
+            self.table.map(readable).to_string(index=False) if len(self.table) else "There are no runs for this table."
+        )
+
+    def _repr_html_(self) -> str | None:
+        return (
+            self.table.map(readable).to_html(index=False, border=0, classes="mathjax_ignore")
+            if len(self.table)
+            else None
+        )
 
 
 def to_csv(table: pd.DataFrame) -> str:

@@ -1,7 +1,6 @@
 """Tables of scores: each variant against a baseline on each task, and across the tasks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,16 +72,3 @@ def _scaled(
 
 def _labels(groups: Groups, baseline: str) -> list[str]:
     return list(dict.fromkeys(label for runs in groups.values() for label in runs if label != baseline))
-
-
-def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """A table for reading: numbers as text of three or four digits, and a dash where there is none."""
-    return table.map(readable).set_axis([""] * len(table))
-
-
-def readable(value: Any) -> str:
-    if value is None or value is pd.NA or (isinstance(value, float) and np.isnan(value)):
-        return "–"
-    if isinstance(value, bool) or not isinstance(value, int | float | np.integer):
-        return str(value)
-    return f"{value:,.0f}" if abs(value) >= 100 or float(value).is_integer() else f"{value:.3g}"

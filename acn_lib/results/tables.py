@@ -69,7 +69,7 @@ def _cells(lines: list[str], columns: Sequence[str]) -> dict[int, dict[str, str]
         if "".join(row[len(header) :]).strip():
             raise ValueError(f"line {line} has more cells than the header, as when commas also serve as decimal marks")
         named = dict(zip(header, row, strict=False))
-        found[line] = {name: named.get(name, "").strip() for name in columns}
+        found[line] = {name: named.get(name, "").strip().replace("−", "-") for name in columns}
     return found
 
 
