@@ -4,7 +4,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -23,7 +23,7 @@ from acn_lib.errors import UsageError
 from acn_lib.experiments import costs, resources
 from acn_lib.experiments.operators import load_operator
 from acn_lib.experiments.parameters import check_all_are_read
-from acn_lib.experiments.runner import Run
+from acn_lib.experiments.runner import Run, as_before
 from acn_lib.experiments.spec import MAX_SEED, MAX_STEPS, RunSpec
 from acn_lib.policy import Policy, load_policy
 from acn_lib.results.folder import ACTOR, CURVE_COLUMNS, GENERATION_COLUMNS, Row, RunFolder, display_path, results_path
@@ -107,7 +107,9 @@ def evolve(
     """
     arguments = task_arguments(env_kwargs)
     task_name, make = _task_source(env, name, arguments, saved=results_dir is not None)
-    spec = _spec(task_name, variant, settings, seed, steps, arguments, mutate)
+    spec = replace(
+        _spec(task_name, variant, settings, seed, steps, arguments, mutate), is_registered=isinstance(env, str)
+    )
     pool = Threads(resources.cores() if threads is None else parsing.whole_number("threads", threads, 1, 1024))
     choice = parse_choice(backend, device)
     folder = None if results_dir is None else _folder(spec, results_dir)
@@ -117,7 +119,7 @@ def evolve(
             return _saved_result(folder, env)
         costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
         _warn_of_limits(spec, task)
-        chosen, why = select_backend(*choice, task, spec.settings, pool)
+        chosen, why = select_backend(*(as_before(*choice, folder) if folder else choice), task, spec.settings, pool)
         context = Context(task, spec.settings, chosen, spec.seed, pool, spec.mutate)
         reporter = _Reporter(f"{spec}: {why}") if progress else None
         run = Run(spec, context, reporter)

@@ -56,6 +56,11 @@ class Settings:
         """How many agents train in a phase."""
         return 1
 
+    @property
+    def grows(self) -> bool:
+        """Whether topologies change."""
+        return False
+
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The settings whose values here differ from those of ``other``."""
         return {name: value for name, value in vars(self).items() if value != getattr(other, name)}
@@ -115,6 +120,10 @@ class ACNSettings(Settings):
     @property
     def learners(self) -> int:
         return self.population_size - self.elite_size
+
+    @property
+    def grows(self) -> bool:
+        return self.growth_probability > 0
 
 
 SETTING_NAMES = tuple(dict.fromkeys(spec.name for spec in (*fields(ACNSettings), *fields(TD3Settings))))

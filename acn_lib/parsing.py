@@ -1,7 +1,9 @@
 """Values as people type them. papermill hands over ``[0,1]`` and ``false`` as text, and ``1e6`` as either."""
 
+import ast
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal, DecimalException
 from difflib import get_close_matches
 from typing import Any
@@ -112,11 +114,19 @@ def literal(value: Any) -> Any:
     """What a text spells in YAML or Python (``false``, ``1e-3``, ``[1, 2]``, ``None``), or else the text."""
     if not isinstance(value, str):
         return value
-    if value.strip() == "None":
-        return None
-    if re.fullmatch(r"\s*[-+]?[\d.]+[eE][-+]?\d+\s*", value):  # YAML reads 1e-3 as text.
-        return float(value)
-    try:
-        return yaml.safe_load(value)
-    except yaml.YAMLError:
-        return value
+    with suppress(SyntaxError, ValueError):
+        return ast.literal_eval(value.strip())
+    with suppress(yaml.YAMLError):
+        return exponents_as_numbers(yaml.safe_load(value))
+    return value
+
+
+def exponents_as_numbers(value: Any) -> Any:
+    """YAML reads ``1e-3`` as text. Make it a number, at any depth."""
+    if isinstance(value, Mapping):
+        return {key: exponents_as_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [exponents_as_numbers(item) for item in value]
+    return (
+        float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", value) else value
+    )

@@ -45,22 +45,28 @@ def variant(name: object) -> tuple[str, Settings]:
     return text, VARIANTS[text]
 
 
-def configure(name: object, overrides: Mapping[str, Any]) -> tuple[str, Settings]:
-    """A variant with settings changed by name. Those that only the other algorithm reads are passed over."""
+def configure(
+    name: object, overrides: Mapping[str, Any], profile: Mapping[str, Any] | None = None
+) -> tuple[str, Settings]:
+    """A variant with settings changed by name. Those that only the other algorithm reads are passed over.
+
+    A ``profile``'s changes give way to the overrides, and to the settings that define the variant.
+    """
     name, own = variant(name)
-    changes = {parsing.choice("setting", key, SETTING_NAMES): value for key, value in overrides.items()}
-    for kind in (ACNSettings, TD3Settings):  # A bad value is refused even where it is not read.
-        kind(**{key: value for key, value in changes.items() if hasattr(kind, key)})
-    settings = replace(own, **{key: value for key, value in changes.items() if hasattr(own, key)})
     defining = own.differences(type(own)())
     if name == "acn-fixed":  # It stays fixed at any topology.
         del defining["hidden"]
+    changes = {key: value for key, value in (profile or {}).items() if key not in defining}
+    changes |= {parsing.choice("setting", key, SETTING_NAMES): value for key, value in overrides.items()}
+    for kind in (ACNSettings, TD3Settings):  # A bad value is refused even where it is not read.
+        kind(**{key: value for key, value in changes.items() if hasattr(kind, key)})
+    settings = replace(own, **{key: value for key, value in changes.items() if hasattr(own, key)})
     if clash := sorted(defining.keys() & settings.differences(own).keys()):
         raise UsageError(
             f"The variant {name} is defined by {clash[0]}={defining[clash[0]]}, so that setting cannot be "
             f"changed. Use the variant {own.algorithm} with it."
         )
-    return (_grid_name(settings) if name == "td3" else name), settings
+    return name, settings
 
 
 def _grid_name(settings: Settings) -> str:

@@ -82,6 +82,8 @@ def _frames(policy: "Policy", env: gym.Env[Any, Any], seed: int, every: int) -> 
 
 def _rendering_env(policy: "Policy", env: Any) -> gym.Env[Any, Any]:
     source, arguments = (policy.env, policy.env_kwargs) if env is None else (env, {})
+    if isinstance(source, gym.Env):
+        raise UsageError("env must be a Gymnasium id or a function that makes an environment, not one that is made.")
     if source is None:
         raise UsageError("This policy does not know how to make its task. Pass env, as an id or a function.")
     if isinstance(source, str):

@@ -83,6 +83,17 @@ def test_irregular_runs_are_listed_and_a_diverged_one_still_counts(tmp_path):
     assert architectures.table1(study).task.tolist() == ["Hopper-v5", "Ant-v5"]
 
 
+def test_a_run_that_diverged_on_a_small_budget_does_not_hold_the_others_back(tmp_path):
+    write_study(tmp_path, ["td3", "acn"], tasks=["Hopper-v5"], seeds=2)
+    write_run(tmp_path, variant="acn", seed=2, points=[(0, 0)], steps=50, status="diverged")
+    assert compare(tmp_path).intervals.steps.tolist() == [100]
+
+
+def test_another_topology_for_all_keeps_the_baseline(tmp_path):
+    study = load_study(write_study(tmp_path, ["td3", "acn-fixed"], seeds=1, overrides={"hidden": "256x256"}))
+    assert len(study.runs) == 10 and study.variants == ["acn-fixed", "td3"]
+
+
 def test_scores_across_tasks_are_scaled_from_random_to_td3(tmp_path):
     write_study(tmp_path, ["td3", "acn"], lambda _, variant: 300 if variant == "td3" else 500, random_return=100)
     row = compare(tmp_path).across_tasks.iloc[0]
@@ -149,6 +160,7 @@ def test_the_grids_cost_is_a_sum_and_machines_are_never_mixed(tmp_path):
     write_run(
         tmp_path, "Ant-v5", "td3", 1, stretches=[{"hardware": "abacus", "backend": b} for b in ("compiled", "stacked")]
     )
+    assert compare(tmp_path).curves.dropna(subset="cpu_seconds").variant.nunique() == 3
     table, note = cost.cost_table(load_study(tmp_path))
     assert table.fillna(-1).iloc[:, 3:].to_numpy().tolist() == [[100, 200, -1], [100, 200, 10], [400, 800, 40]]
     assert note == "Timed on abacus, compiled backend. Left out: 2 runs timed elsewhere."

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -98,6 +99,7 @@ def test_a_function_with_dict_observations_and_an_odd_box(tmp_path):
     result = evolve(Odd, env_kwargs={"speed": 0.1}, episode_cap=20, results_dir=tmp_path, name="my/task: 1")
     observation = Odd().reset(seed=0)[0]
     assert acn_lib.load_policy(result.path)(observation).tolist() == result.policy(observation).tolist()
+    assert acn_lib.load_policy(result.path).env is None
     assert result.policy(observation) in Odd.action_space
     assert result.path.parents[2] == tmp_path / "runs" and result.record["env"] == "my/task: 1"
 
@@ -154,6 +156,10 @@ def test_whatever_an_operator_computes_with_enters_its_identity(monkeypatch):
     functions = [scaled, partial(scaled, by=2), partial(scaled, by=3), closure(2), closure(3)]
     digests = [load_operator(function).digest for function in functions]
     assert load_operator(closure(2)).digest == digests[3]
+    monkeypatch.setitem(globals(), "actor", "the name of an attribute that it uses, and no more")
+    assert load_operator(scaled).digest == digests[0]
+    values = [SimpleNamespace(sd=1), SimpleNamespace(sd=2), torch.tensor(0.1), torch.tensor(0.5), range(4), range(5)]
+    assert len({load_operator(partial(scaled, by=value)).digest for value in values}) == 6
     monkeypatch.setitem(globals(), "FACTOR", 0.5)
     assert len({*digests, load_operator(scaled).digest}) == 6
 

@@ -13,6 +13,7 @@ from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
 from acn_lib.experiments.parameters import DEFAULTS, read_request
 from acn_lib.experiments.plan import make_plan
+from acn_lib.variants import VARIANTS
 
 
 def specs(experiment="main_comparison", **parameters):
@@ -48,6 +49,18 @@ def test_env_kwargs_by_any_spelling_name_one_folder():
     ]
     folders = {specs(overrides=text)[0].folder(Path()) for text in texts}
     assert len(folders) == 1 and specs()[0].folder(Path()) not in folders
+
+
+def test_exponents_and_pairs_in_env_kwargs_are_numbers():
+    wanted = {"ctrl_cost_weight": 0.001, "healthy_angle_range": [-0.2, 0.2]}
+    from_yaml = {"env_kwargs": {"ctrl_cost_weight": "1e-3", "healthy_angle_range": ["-2e-1", 0.2]}}
+    for overrides in (from_yaml, "env_kwargs.ctrl_cost_weight=1e-3,env_kwargs.healthy_angle_range=(-0.2,0.2)"):
+        assert specs(overrides=overrides)[0].env_kwargs == wanted
+
+
+def test_every_variant_runs_under_the_smoke_profile():
+    smoke = {spec.variant: spec.settings for spec in specs(profile="smoke", variants=list(VARIANTS))}
+    assert (smoke["acn"].distill_updates, smoke["acn-no-distill"].distill_updates) == (50, 0)
 
 
 @given(st.integers(1, 10**9))
@@ -104,6 +117,7 @@ def test_an_operator_goes_to_acn_only():
         ({"overrides": "discount=99"}, "nearest valid value is 1"),
         ({"overrides": "tau=1,tau=0"}, "twice"),
         ({"overrides": "env_kwargs.gravty=1"}, "does not accept env_kwargs"),
+        ({"overrides": "env_kwargs.healthy_z_range=high"}, "cannot step with env_kwargs"),
         ({"overrides": "mutate=toys:shrnk"}, "Did you mean 'shrink'"),
         ({"overrides": {"mutate": lambda *_: None}}, "Put it in a file"),
         ({"envs": "humanoid", "steps": "1000M", "overrides": "replay_capacity=1e9"}, "GB of memory.*replay_capacity="),

@@ -1,6 +1,7 @@
 """Result files as people handle them."""
 
 import json
+import re
 import shutil
 
 import pandas as pd
@@ -65,6 +66,7 @@ def test_a_resaved_table_reads_the_same(resave, tmp_path):
         (lambda text: text.replace("test_return,", "return,"), "must name test_return"),
         (lambda text: text + text.splitlines()[1], "line 5 repeats"),
         (lambda text: "\n".join(text.splitlines()[:-1]), "cut short"),
+        (lambda text: re.sub(r"-?[\d.]+\.\d+|2e-05", '"4,673"', text), "may separate thousands"),
         (lambda _: "", "no header"),
     ],
 )

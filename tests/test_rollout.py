@@ -74,6 +74,12 @@ def test_a_task_with_no_time_limit_is_cut_and_bootstraps():
     assert episode.rows[:, 5].tolist() == [1] * 7
 
 
+def test_only_separate_mujoco_environments_run_side_by_side():
+    shared = gym.make("Hopper-v5")
+    makers = [lambda: gym.make("Hopper-v5"), lambda: shared, Point]
+    assert [Task(make).threadable for make in makers] == [True, False, False]
+
+
 def test_dict_observations_are_flattened():
     interface = Interface(Dict(gear=Discrete(3), position=STATE), STATE)
     assert interface.state({"position": np.array([0.5, -0.5]), "gear": 1}).tolist() == [0, 1, 0, 0.5, -0.5]

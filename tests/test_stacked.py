@@ -117,9 +117,10 @@ def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch):
     assert len(replays) == 2 + 7  # The two checks are made once, and the second phase reuses the graphs.
 
 
-def test_running_out_of_gpu_memory_is_explained(monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")])
+def test_running_out_of_gpu_memory_is_explained(monkeypatch, error):
     def full(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory")
+        raise error
 
     monkeypatch.setattr(transfer.Mirror, "update", full)
     with pytest.raises(UsageError, match=r"ran out of memory.*fewer workers"):

@@ -64,6 +64,10 @@ class Task(Interface):
             for layer in _layers(env)
         )
         self._make, self._idle = make, [env]
+        if self.threadable and (second := make()).unwrapped is not env.unwrapped:
+            self._idle.append(second)
+        else:  # Also if the function hands out the same environment every time.
+            self.threadable = False
 
     @contextmanager
     def borrow(self) -> Iterator[gym.Env[Any, Any]]:

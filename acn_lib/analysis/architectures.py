@@ -22,7 +22,9 @@ CAPTION = (
     "and for the grid the highest mean return among those of the paper's four topologies that were run. The best "
     "seed flatters ACN against a mean. Parameters are the actor's."
 )
-SEED_CAPTION = "The fittest individual of every ACN seed, at the steps of Table 1 and at the end of its run."
+SEED_CAPTION = (
+    "The fittest individual of every ACN seed, at its last test within the steps of Table 1 and at its very last."
+)
 
 
 def actor_parameters(run: SavedRun, topology: object) -> float:
@@ -63,9 +65,9 @@ def every_seed(study: Study) -> pd.DataFrame:
     rows = []
     for task, common in table1(study)[["task", "steps"]].to_numpy():
         for run in study.finished(task, "acn"):
-            for steps in sorted({run.steps, common} if common < run.steps else {run.steps}):
-                test = last_test(run, steps)
-                population = run.generations[run.generations.env_steps == test.env_steps]
+            tests = {test.env_steps: test for test in (last_test(run, common), last_test(run, np.inf))}
+            for steps, test in tests.items():
+                population = run.generations[run.generations.env_steps == steps]
                 if len(population):
                     fittest = population.iloc[population.fitness.argmax()]
                     shapes = _bracketed(fittest.actor_topology), _bracketed(fittest.critic_topology)

@@ -67,9 +67,10 @@ def compare(
     for run in sorted(runs, key=lambda run: labels[run] != base):
         if run.finished:
             groups[run.env].setdefault(labels[run], []).append(run)
-    means = [
-        mean_curve(seeds).assign(task=task, variant=label) for task in groups for label, seeds in groups[task].items()
-    ]
+    timed, means = figures.on_one_machine(groups)[0], []
+    for task, label, seeds in ((task, *item) for task in groups for item in groups[task].items()):
+        mean = mean_curve(seeds).assign(task=task, variant=label)
+        means.append(mean if timed[task].get(label) == seeds else mean.assign(cpu_seconds=float("nan")))
     curves = (pd.concat(means, ignore_index=True) if means else pd.DataFrame()).reindex(
         columns=["task", "variant", *MEAN_COLUMNS]
     )

@@ -12,8 +12,9 @@ MEAN_COLUMNS = ("env_steps", "updates", "cpu_seconds", "test_return", "seed_sd",
 
 
 def shared_budget(runs: Iterable[SavedRun]) -> int:
-    """The most steps that all of these runs were given."""
-    return min((run.steps for run in runs), default=0)
+    """The most steps that all of these runs were given. A run that diverged sets no limit: more would not help it."""
+    runs = list(runs)
+    return min((run.steps for run in runs if not run.diverged), default=max((run.steps for run in runs), default=0))
 
 
 def last_test(run: SavedRun, steps: float) -> pd.Series:

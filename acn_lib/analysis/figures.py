@@ -1,5 +1,6 @@
 """Learning curves: Figures 1 to 3, and the same drawing for any other runs."""
 
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -86,7 +87,7 @@ def annotate(ax: Axes, text: str) -> None:
     ax.annotate(text, (0, 1), (0, 3), "axes fraction", "offset points", fontsize=7, color="0.35", va="bottom")
 
 
-def scale(runs: Mapping[str, Sequence[SavedRun]], limit: float = float("inf")) -> str:
+def scale(runs: Mapping[str, Sequence[SavedRun]], limit: float = math.inf) -> str:
     """The seeds and steps behind a panel."""
     sharing: dict[str, list[str]] = {}
     for label, seeds in runs.items():
@@ -103,8 +104,9 @@ def scale(runs: Mapping[str, Sequence[SavedRun]], limit: float = float("inf")) -
 
 def _shown_steps(runs: Mapping[str, Sequence[SavedRun]]) -> float:
     """A panel ends where only one variant would go on, since there is nothing to compare it with."""
-    budgets = sorted(max(run.steps for run in seeds) for seeds in runs.values())
-    return budgets[-2] if len(budgets) > 1 and budgets[-2] < budgets[-1] else float("inf")
+    complete = [[run.steps for run in seeds if not run.diverged] for seeds in runs.values()]
+    budgets = sorted(max(steps, default=math.inf) for steps in complete)
+    return budgets[-2] if len(budgets) > 1 and budgets[-2] < budgets[-1] < math.inf else math.inf
 
 
 def _draw_variant(ax: Axes, seeds: Sequence[SavedRun], x: str, limit: float, colour: str) -> None:

@@ -28,18 +28,30 @@ def intervals(groups: Groups, baseline: str) -> pd.DataFrame:
         pairs = {task: (runs[label], runs.get(baseline, [])) for task, runs in groups.items() if label in runs}
         budgets = {task: shared_budget([*ours, *theirs]) for task, (ours, theirs) in pairs.items()}
         contrasts = [Contrast.on_par(*(scores(runs, budgets[task]) for runs in pair)) for task, pair in pairs.items()]
-        for task, contrast, estimate in zip(pairs, contrasts, statistics.holm(contrasts), strict=True):
+        gains = statistics.holm([Contrast(contrast.ours, contrast.theirs) for contrast in contrasts])
+        for task, contrast, estimate, gain in zip(pairs, contrasts, statistics.holm(contrasts), gains, strict=True):
             ours, theirs = pd.Series(contrast.ours), pd.Series(contrast.theirs)
             own = len(ours), sum(run.diverged for run in pairs[task][0]), ours.mean(skipna=False), ours.std()
             other = len(theirs), theirs.mean(skipna=False)
-            rows[task, label] = (task, label, budgets[task], *own, *other, *estimate, _standing(contrast, estimate))
+            rows[task, label] = (
+                task,
+                label,
+                budgets[task],
+                *own,
+                *other,
+                *estimate,
+                _standing(contrast, estimate, gain),
+            )
     ordered = [rows[task, label] for task in groups for label in groups[task] if label != baseline]
     return pd.DataFrame(ordered, columns=list(INTERVAL_COLUMNS))
 
 
-def _standing(contrast: Contrast, estimate: Estimate) -> str:
+def _standing(contrast: Contrast, estimate: Estimate, gain: Estimate) -> str:
+    """``estimate`` is corrected for the test of being on par, and ``gain`` for that of being better."""
     words = {statistics.SUPPORTED: "on par", statistics.CONTRADICTED: "worse"}
-    return "better" if estimate.low > 0 else words.get(contrast.verdict(estimate), statistics.UNDECIDED)
+    return (
+        "better" if estimate.low > 0 and gain.low > 0 else words.get(contrast.verdict(estimate), statistics.UNDECIDED)
+    )
 
 
 def across_tasks(groups: Groups, baseline: str) -> pd.DataFrame:

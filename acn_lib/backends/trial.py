@@ -26,7 +26,11 @@ def random_replay(sizes: Sizes, rows: int = 2000, seed: int = 0) -> Replay:
 
 
 def fresh_learners(sizes: Sizes, settings: Settings, count: int) -> list[Learner]:
-    return [Learner.fresh(new_agent(*sizes, settings, np.random.default_rng(seed))) for seed in range(count)]
+    """Untrained learners. Where networks grow they come in pairs of one shape, as in an evolved population."""
+    first, *others = settings.hidden
+    widths = [max(first - seed // 2 * settings.grows, 1) for seed in range(count)]
+    shapes = [replace(settings, hidden=(width, *others)) for width in widths]
+    return [Learner.fresh(new_agent(*sizes, own, np.random.default_rng(seed))) for seed, own in enumerate(shapes)]
 
 
 def train_for(updates: int, backend: Backend, learners: list[Learner], replay: Replay, settings: Settings) -> float:

@@ -1,5 +1,6 @@
 """What a run will cost: memory and disk from its sizes, and time from a short calibration."""
 
+import math
 import time
 from contextlib import suppress
 
@@ -24,7 +25,8 @@ START_SECONDS = 4
 def stride(spec: RunSpec, task: Task) -> int:
     """The steps in an episode or a generation, if episodes last to the time limit."""
     if isinstance(settings := spec.settings, ACNSettings):
-        return settings.population_size * max(settings.fitness_steps, settings.fitness_episodes * task.longest_episode)
+        episodes = max(math.ceil(settings.fitness_steps / task.longest_episode), settings.fitness_episodes)
+        return settings.population_size * episodes * task.longest_episode
     return task.longest_episode
 
 
@@ -46,7 +48,7 @@ def check_memory(spec: RunSpec, task: Task, available: int) -> None:
     """Refuse a run that could not finish here."""
     needed, row = memory_bytes(spec, task), 4 * row_size(task.state_size, task.action_size)
     rows = (available - needed + _replay_bytes(spec, task)) // row
-    remedy = f"Use replay_capacity={rows:.1e} or less" if rows >= 1000 else "Use smaller or fewer networks"
+    remedy = f"Use replay_capacity={0.9 * rows:.1e} or less" if rows >= 1000 else "Use smaller or fewer networks"
     if needed > available:
         raise UsageError(
             f"{spec} needs {display.size(needed)} of memory by its end, and {display.size(available)} is available. "
@@ -90,7 +92,7 @@ class Calibration:
 
     def _update(self, spec: RunSpec, task: Task) -> float:
         settings, sizes = spec.settings, (task.state_size, task.action_size)
-        key = (sizes, settings.hidden, settings.batch_size, settings.layer_norm, settings.learners)
+        key = (sizes, settings.hidden, settings.batch_size, settings.layer_norm, settings.learners, settings.grows)
         if key not in self._updates:
             backend, note = select_backend(*self._choice, task, settings, Threads())
             self.notes.setdefault(spec.variant, note)

@@ -1,7 +1,9 @@
 """A user's mutation operator: finding it, and the fingerprint by which its runs are told from all others."""
 
+import dis
 import hashlib
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from types import CodeType
 from typing import Any
 
 import numpy as np
+import torch
 
 from acn_lib import parsing
 from acn_lib.errors import UsageError
@@ -66,10 +69,12 @@ def _fingerprint(value: Any, home: str, seen: set[int]) -> str:
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         return repr(value)
     if id(value) in seen:
-        return ""
+        return "…"
     seen = seen | {id(value)}
     parts: Any
-    if isinstance(value, np.ndarray):
+    if isinstance(value, torch.Tensor):
+        parts = [value.numpy(force=True)]
+    elif isinstance(value, np.ndarray):
         parts = [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
     elif isinstance(value, Mapping):
         parts = sorted(value.items(), key=lambda item: str(item[0]))
@@ -83,21 +88,25 @@ def _fingerprint(value: Any, home: str, seen: set[int]) -> str:
         parts = [value.__func__, value.__self__]
     elif isinstance(value, CodeType):
         parts = [value.co_code, value.co_consts, value.co_names]
-    elif getattr(value, "__module__", None) != home:
-        return getattr(value, "__name__", type(value).__name__)
+    elif hasattr(value, "__name__") and getattr(value, "__module__", None) != home:
+        return str(value.__name__)  # Another module, or one of its functions or classes.
     elif inspect.isfunction(value):
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         parts = [_source(value), value.__defaults__, value.__kwdefaults__, cells, used]
     elif inspect.isclass(value):
         parts = [item for name, item in vars(value).items() if inspect.isfunction(item) or not name.startswith("_")]
-    else:
+    elif type(value).__module__ == home or type(value).__repr__ is object.__repr__:
         parts = [type(value), getattr(value, "__dict__", None)]
+    else:
+        return re.sub(r" at 0x\w+", "", repr(value))
     return f"({','.join(_fingerprint(part, home, seen) for part in parts)})"
 
 
 def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(item) for item in code.co_consts if isinstance(item, CodeType)))
+    """The globals that some code loads."""
+    own = {one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return own.union(*(_names(item) for item in code.co_consts if isinstance(item, CodeType)))
 
 
 def _source(function: Any) -> str | CodeType:

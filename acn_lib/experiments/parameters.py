@@ -85,7 +85,7 @@ def _specs(experiment: str, profile_name: str, given: Mapping[str, Any]) -> list
     seeds = None if given["seeds"] is None else parse_seeds(given["seeds"])
     steps = None if given["steps"] is None else parsing.whole_number("steps", given["steps"], 1, MAX_STEPS)
     changes, env_kwargs, operator = _split_overrides(given["overrides"])
-    variants = dict(configure(name, {**profile.overrides, **changes}) for name in names)
+    variants = dict(configure(name, changes, profile.overrides) for name in names)
     check_all_are_read([*changes, *(["mutate"] if operator else [])], variants)
 
     specs = []
@@ -139,7 +139,7 @@ def _split_overrides(value: object) -> tuple[dict[str, Any], dict[str, Any], Ope
         else:
             changes[name] = item
     try:
-        env_kwargs = json.loads(json.dumps(env_kwargs))
+        env_kwargs = parsing.exponents_as_numbers(json.loads(json.dumps(env_kwargs)))
     except TypeError as error:
         raise UsageError(f"env_kwargs may hold only numbers, text, lists and mappings: {error}.") from None
     mutate = changes.pop("mutate", None)

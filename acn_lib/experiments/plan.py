@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from acn_lib import display, notebook
@@ -116,9 +117,17 @@ def make_plan(request: Request) -> Plan:
 
 def _task(spec: RunSpec) -> Task:
     try:
-        return Task(partial(make_env, spec.env, spec.env_kwargs), spec.settings.episode_cap)
+        task = Task(partial(make_env, spec.env, spec.env_kwargs), spec.settings.episode_cap)
     except UsageError as error:
         raise (error if spec.env in str(error) else UsageError(f"{spec.env}: {error}")) from None
+    if spec.env_kwargs:  # A task may take a value of the wrong kind, and stumble over it only when it steps.
+        try:
+            with task.borrow() as env:
+                env.reset(seed=0)
+                env.step(task.action(np.zeros(task.action_size)))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The task {spec.env} cannot step with env_kwargs={spec.env_kwargs}: {error}") from None
+    return task
 
 
 def _check(request: Request, tasks: Mapping[str, Task], memory: int) -> None:
@@ -171,7 +180,7 @@ def _notes(
     request: Request, runs: list[PlannedRun], tasks: Mapping[str, Task], calibration: costs.Calibration
 ) -> list[str]:
     notes = []
-    if any(getattr(run.spec.settings, "growth_probability", 0) and run.seconds for run in runs):
+    if any(run.spec.settings.grows and run.seconds for run in runs):
         notes.append("Networks that grow are timed at their first size, so those runs will take longer.")
     if not request.scheduler:
         reasons = dict.fromkeys(calibration.notes.values())

@@ -107,7 +107,8 @@ class Run:
     def policy(self) -> Policy | None:
         """The actor that was tested last."""
         actor = self.tested_actor or (self.state.actor.copy() if self.state else None)
-        return Policy(actor, self.context.task, self.spec.env, self.spec.env_kwargs) if actor else None
+        env_id = self.spec.env if self.spec.is_registered else None
+        return Policy(actor, self.context.task, env_id, self.spec.env_kwargs) if actor else None
 
     def record(self) -> Row:
         """The contents of run.json."""
@@ -182,6 +183,16 @@ class Run:
         (cpu, wall), self._clocks = self._clocks, (time.process_time(), time.monotonic())
         self.history.cpu_seconds += self._clocks[0] - cpu
         self.history.wall_seconds += self._clocks[1] - wall
+
+
+def as_before(backend: str, device: str, folder: RunFolder) -> tuple[str, str]:
+    """A resume on the same hardware keeps what ``auto`` chose, since another backend gives other bits."""
+    if (backend, device) == ("auto", "auto") and torch.cuda.device_count() and folder.checkpoint_steps():
+        record = folder.attempt() or folder.result() or {}
+        for choice in (("compiled", "cpu"), ("stacked", "cuda")):
+            if (record.get("backend"), record.get("hardware")) == (choice[0], provenance.hardware(choice[1])):
+                return choice
+    return backend, device
 
 
 @contextmanager

@@ -24,6 +24,7 @@ class RunSpec:
     steps: int
     env_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
     operator: Operator | None = None
+    is_registered: bool = True  # Whether Gymnasium can make the task from its name.
 
     def __str__(self) -> str:
         return f"{self.env} {self.variant} seed {self.seed}"

@@ -21,13 +21,26 @@ def summarise(plan: Plan) -> Figure | None:
     if plan.request.dry_run or not runs:
         return None
     groups: dict[str, dict[str, list[SavedRun]]] = {}
-    rows: list[tuple[str, ...]] = [("task", "variant", "status", "test returns", "actor", "seed", "first", "last")]
+    rows: list[tuple[str, ...]] = [
+        ("task", "variant", "status", "test returns", "actor", "seed", "steps", "first", "last")
+    ]
     for run in runs:
         groups.setdefault(run.env, {}).setdefault(run.variant, []).append(run)
         returns = run.curve.test_return
         ends = [f"{value:,.0f}" for value in returns.iloc[[0, -1]]] if len(returns) else ["", ""]
         actor = run.record["actor_topology"] or ""
-        rows.append((run.env, run.variant, run.status, _sparkline(returns), actor, str(run.seed), *ends))
+        rows.append(
+            (
+                run.env,
+                run.variant,
+                run.status,
+                _sparkline(returns),
+                actor,
+                str(run.seed),
+                f"{run.record['env_steps']:,}",
+                *ends,
+            )
+        )
     print(_chart(runs[0].curve) + "\n\n" if len(runs) == 1 else "", display.table(rows, left=5), "\n", sep="")
 
     figure, path = (

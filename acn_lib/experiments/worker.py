@@ -44,7 +44,7 @@ def _work(job: dict[str, Any], threads: Threads) -> None:
     from acn_lib.algorithm.task import Task
     from acn_lib.backends.selection import select_backend
     from acn_lib.environments import make_env
-    from acn_lib.experiments.runner import Run
+    from acn_lib.experiments.runner import Run, as_before
     from acn_lib.experiments.spec import RunSpec
 
     spec = RunSpec.from_description(job["spec"])
@@ -53,26 +53,11 @@ def _work(job: dict[str, Any], threads: Threads) -> None:
         if folder.covers(spec.steps):  # Another job finished it meanwhile.
             return
         task = Task(lambda: make_env(spec.env, spec.env_kwargs), spec.settings.episode_cap)
-        name, device = _as_before(job["backend"], job["device"], folder.attempt())
+        name, device = as_before(job["backend"], job["device"], folder)
         backend, note = select_backend(name, device, task, spec.settings, threads, job["slot"])
         print(note, file=sys.stderr)
         context = Context(task, spec.settings, backend, spec.seed, threads, spec.mutate)
         Run(spec, context).finish_in(folder, job["checkpoint_seconds"], job["keep_checkpoint"])
-
-
-def _as_before(backend: str, device: str, attempt: dict[str, Any] | None) -> tuple[str, str]:
-    """A resume on the same processor keeps what ``auto`` chose, since another backend gives other bits."""
-    import torch
-
-    from acn_lib.experiments.provenance import hardware
-
-    if (backend, device) == ("auto", "auto") and attempt and torch.cuda.device_count():
-        before = attempt.get("backend"), attempt.get("hardware")
-        if before == ("compiled", hardware()):
-            return "compiled", "cpu"
-        if before == ("stacked", hardware("cuda")):
-            return "stacked", "cuda"
-    return backend, device
 
 
 if __name__ == "__main__":

@@ -90,13 +90,15 @@ def _parse(row: dict[str, str], line: int) -> Row:
 
 
 def _check_decimal_marks(cells: dict[int, dict[str, str]]) -> None:
-    """In a file with both 1.5 and 1,234, one of the marks separates thousands."""
-    examples = {
-        mark: f"{text} on line {line}"
-        for line, row in reversed(cells.items())
+    """In a file with both 1.5 and 1,234, one of the marks separates thousands. With only 1,234 it may."""
+    marked = {
+        f"{text} on line {line}": text
+        for line, row in cells.items()
         for name, text in row.items()
-        for mark in ".,"
-        if mark in text and _kind(name) == "number"
+        if _kind(name) == "number" and re.search("[.,]", text)
     }
-    if len(examples) > 1:
-        raise ValueError(f"it mixes decimal marks ({' and '.join(examples.values())}). Remove thousands separators")
+    examples = [next((where for where, text in marked.items() if mark in text), None) for mark in ".,"]
+    if all(examples):
+        raise ValueError(f"it mixes decimal marks ({examples[0]} and {examples[1]}). Remove thousands separators")
+    if marked and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text) for text in marked.values()):
+        raise ValueError(f"the mark in {next(iter(marked))} may separate thousands. Save it with full decimals")

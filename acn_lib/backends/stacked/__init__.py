@@ -3,6 +3,7 @@
 stack (the batched update), graphs (its capture on CUDA), transfer (what goes to the device).
 """
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
@@ -32,7 +33,11 @@ class StackedBackend:
         try:
             with torch.cuda.device(self.device) if self.device.startswith("cuda") else nullcontext():
                 self._train(phases, replay, settings)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and not re.search(
+                "out of memory|ALLOC_FAILED", str(error)
+            ):
+                raise
             self._stacks, self._mirror = {}, Mirror(self.device)
             raise UsageError(
                 f"{self.device} ran out of memory. Each run keeps its replay and its networks there: use fewer "
@@ -46,16 +51,16 @@ class StackedBackend:
             agent, turn = phase.learner.agent, phase.learner.updates % settings.policy_delay
             shapes.setdefault((agent.actor.sizes, agent.critics[0].sizes, turn), []).append(phase)
 
-        groups = {(shape[:2], len(group), settings): group for shape, group in shapes.items()}
+        groups = {(*shape[:2], len(group), settings, i): group for i, (shape, group) in enumerate(shapes.items())}
         self._stacks = {key: stack for key, stack in self._stacks.items() if key in groups and stack.rows is rows}
-        for shape, group in shapes.items():
-            key, learners = (shape[:2], len(group), settings), [phase.learner for phase in group]
+        for key, group in groups.items():
             if key not in self._stacks:
-                self._stacks[key] = Stack(learners[0].agent, len(group), rows, settings)
+                self._stacks[key] = Stack(group[0].learner.agent, len(group), rows, settings)
             stack = self._stacks[key]
-            stack.load(learners)
+            stack.load([phase.learner for phase in group])
             stack.train(zip(*(phase.batches for phase in group), strict=True))
-            stack.store(learners)
+        for key, group in groups.items():
+            self._stacks[key].store([phase.learner for phase in group])
 
     def distill(
         self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 
@@ -10,9 +11,15 @@ from acn_lib.errors import describe_error
 Step = Callable[[], None]
 
 
+@cache
+def _side_stream(device: int) -> torch.cuda.Stream:
+    """Only one, since cuBLAS keeps a workspace for every stream."""
+    return torch.cuda.Stream(device)
+
+
 def capture(step: Step) -> Step:
     """Record ``step`` as a graph. Recording needs a run on a side stream first, which changes the state."""
-    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    main, side = torch.cuda.current_stream(), _side_stream(torch.cuda.current_device())
     side.wait_stream(main)
     with torch.cuda.stream(side):
         step()
