@@ -68,9 +68,10 @@ def compare(
         if run.finished:
             groups[run.env].setdefault(labels[run], []).append(run)
     timed, means = figures.on_one_machine(groups)[0], []
-    for task, label, seeds in ((task, *item) for task in groups for item in groups[task].items()):
-        mean = mean_curve(seeds).assign(task=task, variant=label)
-        means.append(mean if timed[task].get(label) == seeds else mean.assign(cpu_seconds=float("nan")))
+    for task, by_label in groups.items():
+        for label, seeds in by_label.items():
+            mean = mean_curve(seeds).assign(task=task, variant=label)
+            means.append(mean if timed[task].get(label) == seeds else mean.assign(cpu_seconds=float("nan")))
     curves = (pd.concat(means, ignore_index=True) if means else pd.DataFrame()).reindex(
         columns=["task", "variant", *MEAN_COLUMNS]
     )
