@@ -4,7 +4,6 @@ RESULTS ?= results/desk
 
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-ANALYSIS := $(wildcard notebooks/2*.ipynb)
 
 .PHONY: run test lab figures notebooks bench check-learning check-gpu setup
 
@@ -22,16 +21,11 @@ lab: setup  ## JupyterLab, on the first notebook
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
 figures: setup  ## Every figure and table, from the runs in RESULTS
-	@mkdir -p out
-	@set -e; for notebook in $(ANALYSIS); do \
-		echo "$$notebook"; \
-		"$(BIN)/papermill" $$notebook out/$$(basename $$notebook) -r results_dir "$(RESULTS)" --log-level ERROR --no-progress-bar; \
-	done
-	@echo "The files are in $(RESULTS)/figures and $(RESULTS)/tables, and the executed notebooks in out."
+	"$(BIN)/python" -m acn_lib.redraw "$(RESULTS)"
 
 notebooks: setup  ## Execute the tracked notebooks that show results/desk in place, after it has changed
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
-		--ExecutePreprocessor.coalesce_streams=True notebooks/0[02]_*.ipynb $(ANALYSIS)
+		--ExecutePreprocessor.coalesce_streams=True notebooks/0[02]_*.ipynb notebooks/2*.ipynb
 
 bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"

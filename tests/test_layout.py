@@ -22,7 +22,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 # Each part may import only those before it.
 ORDER = "errors display threads topology parsing config variants results analysis notebook algorithm backends spaces"
-ORDER += " environments policy video experiments pictures api"
+ORDER += " environments policy video experiments pictures api redraw"
 
 
 def imported_parts(path):
