@@ -20,7 +20,7 @@ def readable(value: Any) -> str:
         return "–"
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer):
         return str(value)
-    return f"{value:,.0f}" if abs(value) >= 100 or float(value).is_integer() else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(float(value)) >= 100 or float(value).is_integer() else f"{value:.3g}"
 
 
 @dataclass(frozen=True, repr=False)
