@@ -15,7 +15,7 @@ test: setup  ## Lint, types, tests and every notebook
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/pytest" --nbval --numprocesses 2 --dist loadfile
+	"$(BIN)/pytest" --nbval --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lab: setup  ## JupyterLab, on the first notebook
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb

@@ -128,7 +128,7 @@ def test_an_operator_goes_to_acn_only():
         ({"device": "cuda"}, "device=cuda, but .* Use device=cpu"),
         ({"results_dir": __file__}, "Cannot write results"),
     ],
-    ids=str,
+    ids=lambda value: value if isinstance(value, str) else "+".join(value),
 )
 def test_bad_input_is_refused_by_cause_and_leaves_nothing(parameters, message, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
