@@ -57,8 +57,9 @@ def shares() -> None:
         backend.train, backend.distill = (clocked(job, seconds, "updates") for job in (backend.train, backend.distill))
         with run.context.task.borrow() as only:
             vars(only)["step"] = clocked(only.step, seconds, "env.step")
-        run.advance()
-        parts = {key: value / run.history.wall_seconds for key, value in seconds.items()}
+        whole = {"run": 0.0}
+        clocked(run.advance, whole, "run")()
+        parts = {key: value / whole["run"] for key, value in seconds.items()}
         text = " + ".join(f"{key} {share:.0%}" for key, share in parts.items())
         common.print_row(f"Time of `{name}` on {env}, {steps:,} steps", f"{text} = {sum(parts.values()):.0%}")
 

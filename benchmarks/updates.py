@@ -71,9 +71,8 @@ def measure(env: str, hidden: tuple[int, ...], rounds: int) -> tuple[dict[str, f
     trainers |= {name: peer(name, env, replay, hidden) for name in ("SB3", "SBX")}
     trainers["compiled"](int(WARM_UP_FLOPS / flops))
     # SBX compiles a whole call as one loop, so it gets long calls, and always of one length.
-    long = 2 * math.ceil(min(max(2e9 / flops, 12), 250))
-    short = 20 if flops < 1e8 else 8
-    counts = {"compiled": long, "SBX": long, "reference": short, "SB3": short}
+    long = 2 * math.ceil(min(max(5e9 / flops, 20), 500))
+    counts = {"compiled": long, "SBX": long, "reference": 20, "SB3": 20}
     matrix = np.random.default_rng(0).standard_normal((SQUARE, SQUARE), np.float32)
     jobs = {name: partial(train, counts[name]) for name, train in trainers.items()}
     times = common.best_times({**jobs, "sgemm": partial(np.matmul, matrix, matrix.copy())}, rounds)
@@ -83,7 +82,7 @@ def measure(env: str, hidden: tuple[int, ...], rounds: int) -> tuple[dict[str, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     common.use_one_core()
     torch.set_num_threads(1)

@@ -57,6 +57,7 @@ class Run:
             with one_torch_thread():
                 if self.state is None:
                     self._enter(algorithm.start(self.context))
+                    at_boundary()
                 while self.env_steps < self.spec.steps:
                     self._enter(algorithm.step(self.state, self.context))
                     at_boundary()
