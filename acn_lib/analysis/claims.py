@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from acn_lib.analysis import markup
 from acn_lib.analysis.architectures import actor_parameters
 from acn_lib.analysis.curves import last_test, scores, shared_budget
 from acn_lib.analysis.figures import on_one_machine
@@ -140,6 +141,12 @@ def verdict_table(claims: Sequence[Claim]) -> pd.DataFrame:
     """A row for each claim: its verdict, with the contrast that decides it."""
     rows = [(*claim.decisive.row(claim.text)[:-1], claim.verdict) for claim in claims]
     return pd.DataFrame(rows, columns=list(EVIDENCE_COLUMNS))
+
+
+def save_verdicts(study: Study, claims: Sequence[Claim]) -> str:
+    """Write ``tables/claims.md``, and say where."""
+    text = markup.to_markdown(verdict_table(claims), "The paper's claims, by the rules of docs/analysis.md.")
+    return f"Wrote {study.write('tables/claims.md', text.encode())}."
 
 
 def evidence_table(claims: Sequence[Claim]) -> pd.DataFrame:
