@@ -58,7 +58,8 @@ def learning_curves(groups: Groups, x: str = "env_steps", note: str = "", with_p
             limit = _shown_steps(runs)
             for label, seeds in runs.items():
                 _draw_variant(ax, seeds, x, limit, colours[label])
-            marked |= with_published and bool(runs) and _draw_published(ax, task, limit)
+            budget = max((run.steps for seeds in runs.values() for run in seeds), default=0)
+            marked |= with_published and _draw_published(ax, task, min(limit, budget))
             ax.set_ylabel("Test return")
             style.count_axis(ax, AXES[x])
             annotate(ax, scale(runs, limit))
@@ -124,8 +125,8 @@ def _draw_variant(ax: Axes, seeds: Sequence[SavedRun], x: str, limit: float, col
         ax.fill_between(mean[x], low, high, color=colour, alpha=0.15, lw=0)
 
 
-def _draw_published(ax: Axes, task: str, limit: float) -> bool:
-    returns, end = published.TD3_RETURNS.get(published.family(task), {}), min(limit, ax.dataLim.x1)
+def _draw_published(ax: Axes, task: str, end: float) -> bool:
+    returns = published.TD3_RETURNS.get(published.family(task), {})
     shown = [(steps, *figures) for steps, figures in returns.items() if steps <= end]
     for steps, mean, sd in shown:
         ax.errorbar(steps, mean, sd, color="0.45", marker="D", ms=4, mfc="white", lw=0.8, capsize=2, zorder=3)
