@@ -12,8 +12,8 @@ run: setup  ## ACN on HalfCheetah, at the paper's settings, in minutes
 	"$(BIN)/papermill" notebooks/10_run_main_comparison.ipynb out/run.ipynb -p profile quick --log-output --no-progress-bar
 
 test: setup  ## Lint, types, tests and every notebook
-	"$(BIN)/ruff" check .
-	"$(BIN)/ruff" format --check .
+	"$(BIN)/ruff" check --no-cache .
+	"$(BIN)/ruff" format --no-cache --check .
 	"$(BIN)/mypy"
 	"$(BIN)/pytest" --nbval --numprocesses 2 --dist loadfile --no-loadscope-reorder
 

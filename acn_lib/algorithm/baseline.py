@@ -31,7 +31,12 @@ class Baseline:
 def start(context: Context[TD3Settings]) -> Baseline:
     """An untrained agent and an empty replay."""
     task = context.task
-    agent = new_agent(task.state_size, task.action_size, context.settings, context.rng(Purpose.INITIALISE))
+    agent = new_agent(
+        task.state_size,
+        task.action_size,
+        context.settings,
+        context.rng(Purpose.INITIALISE),
+    )
     return Baseline(Learner.fresh(agent), context.new_replay(), 0)
 
 
@@ -39,11 +44,18 @@ def step(state: Baseline, context: Context[TD3Settings]) -> Baseline:
     """One episode, then as many updates as it had steps."""
     settings, learner, replay = context.settings, state.learner, state.replay
     rng = context.rng(Purpose.COLLECT, state.env_steps)
-    at_random, by_actor = uniformly_random(context.task, rng), exploring(state.actor, context, rng)
+    at_random, by_actor = (
+        uniformly_random(context.task, rng),
+        exploring(state.actor, context, rng),
+    )
     clock = count(state.env_steps)
 
     def behaviour(observed: Floats) -> Floats:
-        return at_random(observed) if next(clock) < settings.random_steps else by_actor(observed)
+        return (
+            at_random(observed)
+            if next(clock) < settings.random_steps
+            else by_actor(observed)
+        )
 
     episode = play_episode(context.task, behaviour, rng)
     replay.add(episode.rows)
@@ -51,8 +63,13 @@ def step(state: Baseline, context: Context[TD3Settings]) -> Baseline:
 
     due = round(settings.updates_per_step * env_steps)
     while learner.updates < due:  # Stop at each of Appendix D's intervals on the way.
-        updates = min(due - learner.updates, settings.reinit_interval - learner.updates % settings.reinit_interval)
-        batches = draw_batches(updates, replay, settings, context.rng(Purpose.TRAIN, learner.updates))
+        updates = min(
+            due - learner.updates,
+            settings.reinit_interval - learner.updates % settings.reinit_interval,
+        )
+        batches = draw_batches(
+            updates, replay, settings, context.rng(Purpose.TRAIN, learner.updates)
+        )
         context.backend.train([Phase(learner, batches)], replay, settings)
         if learner.updates % settings.reinit_interval == 0:
             reinitialise(learner, settings)

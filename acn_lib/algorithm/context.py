@@ -26,11 +26,18 @@ class Backend(Protocol):
     name: str
     device: str
 
-    def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
+    def train(
+        self, phases: Sequence[Phase], replay: Replay, settings: Settings
+    ) -> None:
         """As `td3.train` on each phase. The learners' arrays are up to date on return."""
 
     def distill(
-        self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
+        self,
+        student: Network,
+        teacher: Network,
+        replay: Replay,
+        indices: Indices,
+        settings: ACNSettings,
     ) -> Floats:
         """As `distillation.distill`. Several threads may call it at once."""
 
@@ -59,21 +66,31 @@ class Context(Generic[SomeSettings]):
     backend: Backend
     seed: int = 0
     threads: Threads = field(default_factory=Threads)
-    mutate: Callable[..., Agent] | None = None  # A user's operator, in place of Algorithm 2.
+    mutate: Callable[..., Agent] | None = (
+        None  # A user's operator, in place of Algorithm 2.
+    )
 
     def rng(self, purpose: Purpose, *position: int) -> np.random.Generator:
         """The stream for a purpose at a position, such as a generation and an individual.
 
         No stream depends on another's use, so neither threads nor a resume can change a run.
         """
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(purpose, *position)))
+        return np.random.default_rng(
+            np.random.SeedSequence(self.seed, spawn_key=(purpose, *position))
+        )
 
     def new_replay(self) -> Replay:
-        return Replay(self.settings.replay_capacity, self.task.state_size, self.task.action_size)
+        return Replay(
+            self.settings.replay_capacity, self.task.state_size, self.task.action_size
+        )
 
-    def map_rollouts(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    def map_rollouts(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> list[Outcome]:
         """Run rollouts, side by side where the task allows it."""
-        return (self.threads if self.task.threadable else Threads(1)).map(function, items)
+        return (self.threads if self.task.threadable else Threads(1)).map(
+            function, items
+        )
 
 
 def check_finite(agent: Agent) -> Agent:

@@ -14,7 +14,11 @@ from acn_lib.threads import stop_if_cancelled
 def learning_rates(updates: int, settings: ACNSettings) -> NDArray[np.float64]:
     """The step size of each update: constant, or falling along half a cosine."""
     if settings.distill_optimizer == "adam-cosine":
-        return settings.distill_learning_rate * (1 + np.cos(np.linspace(0, np.pi, updates, endpoint=False))) / 2
+        return (
+            settings.distill_learning_rate
+            * (1 + np.cos(np.linspace(0, np.pi, updates, endpoint=False)))
+            / 2
+        )
     return np.full(updates, settings.distill_learning_rate)
 
 
@@ -37,8 +41,12 @@ def distill(
     losses = torch.zeros(len(indices), device=device)
     for update, rate in enumerate(learning_rates(len(indices), settings)):
         stop_if_cancelled()
-        inputs = torch.as_tensor(replay.rows[indices[update], : student.sizes[0]], device=device)
-        loss = mse_loss(student.forward(params, inputs), teacher.forward(teacher_params, inputs))
+        inputs = torch.as_tensor(
+            replay.rows[indices[update], : student.sizes[0]], device=device
+        )
+        loss = mse_loss(
+            student.forward(params, inputs), teacher.forward(teacher_params, inputs)
+        )
         optimizer.zero_grad()
         loss.backward()
         if use_sgd and settings.distill_clip:

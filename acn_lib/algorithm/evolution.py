@@ -52,9 +52,16 @@ class Evolution:
 def start(context: Context[ACNSettings]) -> Evolution:
     """Lines 1 and 2, then the first evaluation."""
     task, settings, replay = context.task, context.settings, context.new_replay()
-    rngs = [context.rng(Purpose.INITIALISE, slot) for slot in range(settings.population_size)]
-    agents = [new_agent(task.state_size, task.action_size, settings, rng) for rng in rngs]
-    population, transitions = evaluate([Individual(agent, slot) for slot, agent in enumerate(agents)], context, 0)
+    rngs = [
+        context.rng(Purpose.INITIALISE, slot)
+        for slot in range(settings.population_size)
+    ]
+    agents = [
+        new_agent(task.state_size, task.action_size, settings, rng) for rng in rngs
+    ]
+    population, transitions = evaluate(
+        [Individual(agent, slot) for slot, agent in enumerate(agents)], context, 0
+    )
     replay.add(transitions)
     return Evolution(population, replay, 0, len(transitions), len(transitions), 0)
 
@@ -64,7 +71,10 @@ def step(state: Evolution, context: Context[ACNSettings]) -> Evolution:
     settings, replay, generation = context.settings, state.replay, state.generation + 1
     updates = round(settings.training_fraction * state.generation_steps)
 
-    elite = [replace(best, elite=True) for best in top_k(state.population, settings.elite_size)]
+    elite = [
+        replace(best, elite=True)
+        for best in top_k(state.population, settings.elite_size)
+    ]
     selection = tournament_select(state.population, context, generation)
     mutated = mutate_population(selection, replay, context)
     trained = actor_critic_training(mutated, replay, updates, context)
@@ -73,7 +83,12 @@ def step(state: Evolution, context: Context[ACNSettings]) -> Evolution:
 
     steps = len(transitions)
     return Evolution(
-        population, replay, generation, steps, state.env_steps + steps, state.updates + updates * len(trained)
+        population,
+        replay,
+        generation,
+        steps,
+        state.env_steps + steps,
+        state.updates + updates * len(trained),
     )
 
 
@@ -87,16 +102,24 @@ def evaluate(
         rng = context.rng(Purpose.COLLECT, generation, individual.id)
         behaviour = exploring(individual.agent.actor, context, rng)
         episodes: list[Episode] = []
-        while len(episodes) < settings.fitness_episodes or sum(len(e.rows) for e in episodes) < settings.fitness_steps:
+        while (
+            len(episodes) < settings.fitness_episodes
+            or sum(len(e.rows) for e in episodes) < settings.fitness_steps
+        ):
             episodes.append(play_episode(context.task, behaviour, rng))
         return episodes
 
     played = context.map_rollouts(play, population)
     evaluated = [
-        replace(individual, fitness=float(np.mean([episode.total_reward for episode in episodes])))
+        replace(
+            individual,
+            fitness=float(np.mean([episode.total_reward for episode in episodes])),
+        )
         for individual, episodes in zip(population, played, strict=True)
     ]
-    return evaluated, np.concatenate([episode.rows for episodes in played for episode in episodes])
+    return evaluated, np.concatenate(
+        [episode.rows for episodes in played for episode in episodes]
+    )
 
 
 def top_k(population: Sequence[Individual], k: int) -> list[Individual]:
@@ -111,13 +134,26 @@ def tournament_select(
     settings, rng = context.settings, context.rng(Purpose.SELECT, generation)
 
     def winner() -> Individual:
-        return top_k([population[i] for i in rng.integers(len(population), size=settings.tournament_size)], 1)[0]
+        return top_k(
+            [
+                population[i]
+                for i in rng.integers(len(population), size=settings.tournament_size)
+            ],
+            1,
+        )[0]
 
     children = []
     for slot in range(settings.elite_size, settings.population_size):
         for_actor, for_critics = winner(), winner()
         agent = Agent(for_actor.agent.actor, for_critics.agent.critics)
-        children.append(Individual(agent, generation * settings.population_size + slot, for_actor.id, for_critics.id))
+        children.append(
+            Individual(
+                agent,
+                generation * settings.population_size + slot,
+                for_actor.id,
+                for_critics.id,
+            )
+        )
     return children
 
 
@@ -127,8 +163,15 @@ def mutate_population(
     """Lines 8 and 9: Algorithm 2 on every child."""
 
     def mutate_one(child: Individual) -> Individual:
-        mutant = apply_operator(child.agent, replay, context, context.rng(Purpose.MUTATE, child.id))
-        return replace(child, agent=mutant, mutation=mutant.mutation, distill_errors=mutant.distill_errors)
+        mutant = apply_operator(
+            child.agent, replay, context, context.rng(Purpose.MUTATE, child.id)
+        )
+        return replace(
+            child,
+            agent=mutant,
+            mutation=mutant.mutation,
+            distill_errors=mutant.distill_errors,
+        )
 
     if context.mutate is not None:  # A user's operator need not be safe on threads.
         return [mutate_one(child) for child in selection]
@@ -136,7 +179,10 @@ def mutate_population(
 
 
 def actor_critic_training(
-    children: Sequence[Individual], replay: Replay, updates: int, context: Context[ACNSettings]
+    children: Sequence[Individual],
+    replay: Replay,
+    updates: int,
+    context: Context[ACNSettings],
 ) -> list[Individual]:
     """Line 10: a TD3 phase for every child, each with fresh optimisers and targets."""
     rngs = [context.rng(Purpose.TRAIN, child.id) for child in children]
@@ -144,5 +190,6 @@ def actor_critic_training(
     batches = [draw_batches(updates, replay, context.settings, rng) for rng in rngs]
     context.backend.train(list(map(Phase, learners, batches)), replay, context.settings)
     return [
-        replace(child, agent=check_finite(learner.agent)) for child, learner in zip(children, learners, strict=True)
+        replace(child, agent=check_finite(learner.agent))
+        for child, learner in zip(children, learners, strict=True)
     ]

@@ -21,33 +21,60 @@ class Mutant(Agent):
     """An agent with a note of the mutation that made it."""
 
     mutation: str
-    distill_errors: tuple[float, ...] = ()  # After growth: actor before and after, critics before and after.
+    distill_errors: tuple[
+        float, ...
+    ] = ()  # After growth: actor before and after, critics before and after.
 
 
-def mutate(parent: Agent, replay: Replay, context: Context[ACNSettings], rng: np.random.Generator) -> Mutant:
+def mutate(
+    parent: Agent,
+    replay: Replay,
+    context: Context[ACNSettings],
+    rng: np.random.Generator,
+) -> Mutant:
     """Algorithm 2, lines 3 to 14, for one individual. The parent is left as it is."""
     settings = context.settings
     if rng.random() < settings.growth_probability:
         grow = add_layer if rng.random() < settings.add_layer_probability else add_nodes
         grown = grow(parent, settings, rng)
-        if not settings.max_parameters or all(net.params.size <= settings.max_parameters for net in grown.networks):
+        if not settings.max_parameters or all(
+            net.params.size <= settings.max_parameters for net in grown.networks
+        ):
             pairs = zip(grown.networks, parent.networks, strict=True)
-            actor, *critics = (distill_parent(child, teacher, replay, context, rng) for child, teacher in pairs)
+            actor, *critics = (
+                distill_parent(child, teacher, replay, context, rng)
+                for child, teacher in pairs
+            )
             distilled = Agent(actor, tuple(critics))
-            return Mutant(actor, distilled.critics, grow.__name__, _errors(parent, grown, distilled, replay, rng))
+            return Mutant(
+                actor,
+                distilled.critics,
+                grow.__name__,
+                _errors(parent, grown, distilled, replay, rng),
+            )
     states = replay.states(settings.safe_mutation_batch_size, rng)
-    return Mutant(safe_mutation(parent.actor, states, settings, rng), parent.critics, "safe_mutation")
+    return Mutant(
+        safe_mutation(parent.actor, states, settings, rng),
+        parent.critics,
+        "safe_mutation",
+    )
 
 
 def add_layer(parent: Agent, settings: ACNSettings, rng: np.random.Generator) -> Agent:
     """Give the actor and the critics one more hidden layer, as wide as their last."""
-    actor, *critics = (_resize(net, (*net.hidden, net.hidden[-1]), settings, rng) for net in parent.networks)
+    actor, *critics = (
+        _resize(net, (*net.hidden, net.hidden[-1]), settings, rng)
+        for net in parent.networks
+    )
     return Agent(actor, tuple(critics))
 
 
 def add_nodes(parent: Agent, settings: ACNSettings, rng: np.random.Generator) -> Agent:
     """Widen the same layer of the actor and the critics. A critic too shallow for it widens its last."""
-    depth, nodes = int(rng.integers(len(parent.actor.hidden))), int(rng.choice(settings.node_counts))
+    depth, nodes = (
+        int(rng.integers(len(parent.actor.hidden))),
+        int(rng.choice(settings.node_counts)),
+    )
 
     def widen(network: Network) -> Network:
         hidden = list(network.hidden)
@@ -57,11 +84,20 @@ def add_nodes(parent: Agent, settings: ACNSettings, rng: np.random.Generator) ->
     return Agent(widen(parent.actor), tuple(map(widen, parent.critics)))
 
 
-def _resize(parent: Network, hidden: Sequence[int], settings: ACNSettings, rng: np.random.Generator) -> Network:
+def _resize(
+    parent: Network,
+    hidden: Sequence[int],
+    settings: ACNSettings,
+    rng: np.random.Generator,
+) -> Network:
     """A larger network that holds all of the parent's parameters, and new ones around them."""
-    child = new_network((parent.sizes[0], *hidden, parent.sizes[-1]), parent.squash, settings, rng)
+    child = new_network(
+        (parent.sizes[0], *hidden, parent.sizes[-1]), parent.squash, settings, rng
+    )
     layers = child.layers()
-    for old, new in zip(parent.layers(), [*layers[: len(parent.hidden)], layers[-1]], strict=True):
+    for old, new in zip(
+        parent.layers(), [*layers[: len(parent.hidden)], layers[-1]], strict=True
+    ):
         for kept, larger in zip(old, new, strict=True):
             if kept is not None:
                 larger[tuple(map(slice, kept.shape))] = kept
@@ -69,7 +105,11 @@ def _resize(parent: Network, hidden: Sequence[int], settings: ACNSettings, rng: 
 
 
 def distill_parent(
-    grown: Network, parent: Network, replay: Replay, context: Context[ACNSettings], rng: np.random.Generator
+    grown: Network,
+    parent: Network,
+    replay: Replay,
+    context: Context[ACNSettings],
+    rng: np.random.Generator,
 ) -> Network:
     """Equation 1: a copy of the grown network, trained to give its parent's outputs."""
     settings, student = context.settings, grown.copy()
@@ -79,15 +119,24 @@ def distill_parent(
 
 
 def _errors(
-    parent: Agent, grown: Agent, distilled: Agent, replay: Replay, rng: np.random.Generator
+    parent: Agent,
+    grown: Agent,
+    distilled: Agent,
+    replay: Replay,
+    rng: np.random.Generator,
 ) -> tuple[float, ...]:
     """Equation 1's loss for the actor before and after distillation, then the critics' mean likewise."""
     rows = replay.rows[replay.draw(ERROR_ROWS, rng)]
     wanted, before, after = (
-        [net(rows[:, : net.sizes[0]]) for net in agent.networks] for agent in (parent, grown, distilled)
+        [net(rows[:, : net.sizes[0]]) for net in agent.networks]
+        for agent in (parent, grown, distilled)
     )
     return tuple(
-        float(np.mean(np.square(np.subtract(outputs[part], wanted[part], dtype=np.float64))))
+        float(
+            np.mean(
+                np.square(np.subtract(outputs[part], wanted[part], dtype=np.float64))
+            )
+        )
         for part in (slice(0, 1), slice(1, None))
         for outputs in (before, after)
     )
@@ -98,29 +147,46 @@ def sensitivity(actor: Network, states: Floats) -> Floats:
     params = torch.tensor(actor.params, requires_grad=True)
     with torch.enable_grad():
         totals = actor.forward(params, torch.as_tensor(states)).sum(dim=0)
-        gradients = [torch.autograd.grad(total, params, retain_graph=True)[0] for total in totals]
+        gradients = [
+            torch.autograd.grad(total, params, retain_graph=True)[0] for total in totals
+        ]
     return torch.stack(gradients).square().sum(dim=0).sqrt().numpy()
 
 
-def safe_mutation(actor: Network, states: Floats, settings: ACNSettings, rng: np.random.Generator) -> Network:
+def safe_mutation(
+    actor: Network, states: Floats, settings: ACNSettings, rng: np.random.Generator
+) -> Network:
     """SM-G-SUM (Lehman et al. 2018): Gaussian noise, small wherever a parameter sways the actions."""
     scale = sensitivity(actor, states)
     scale = np.maximum(np.where(scale == 0, 1, scale), settings.sensitivity_floor)
-    step = settings.safe_mutation_sd * rng.standard_normal(scale.size, np.float32) / scale
+    step = (
+        settings.safe_mutation_sd * rng.standard_normal(scale.size, np.float32) / scale
+    )
     if settings.safe_mutation_clip:
         step = step.clip(-settings.safe_mutation_clip, settings.safe_mutation_clip)
     return replace(actor, params=actor.params + step)
 
 
-def apply_operator(parent: Agent, replay: Replay, context: Context[ACNSettings], rng: np.random.Generator) -> Mutant:
+def apply_operator(
+    parent: Agent,
+    replay: Replay,
+    context: Context[ACNSettings],
+    rng: np.random.Generator,
+) -> Mutant:
     """Algorithm 2, or the user's operator in its place. That gets a copy, and its child is checked."""
     if context.mutate is None:
         return mutate(parent, replay, context, rng)
     name = getattr(context.mutate, "__name__", "custom")
     child = context.mutate(parent.copy(), replay, context, rng)
     if not isinstance(child, Agent):
-        raise UsageError(f"The operator {name} must return an Agent, not {type(child).__name__}.")
+        raise UsageError(
+            f"The operator {name} must return an Agent, not {type(child).__name__}."
+        )
     if problem := child.mismatch(parent):
-        raise UsageError(f"The operator {name} returned an agent that cannot be trained: {problem}.")
-    actor, *critics = (replace(net, params=np.array(net.params, np.float32)) for net in child.networks)
+        raise UsageError(
+            f"The operator {name} returned an agent that cannot be trained: {problem}."
+        )
+    actor, *critics = (
+        replace(net, params=np.array(net.params, np.float32)) for net in child.networks
+    )
     return Mutant(actor, tuple(critics), name, getattr(child, "distill_errors", ()))

@@ -66,7 +66,9 @@ class Network:
 
     def __call__(self, x: Floats) -> Floats:
         """The outputs for one input or a batch of them."""
-        return self.forward(torch.from_numpy(self.params), torch.tensor(x, dtype=torch.float32)).numpy()
+        return self.forward(
+            torch.from_numpy(self.params), torch.tensor(x, dtype=torch.float32)
+        ).numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,15 @@ class Agent:
         if len(self.critics) != 2 or self.critics[0].sizes != self.critics[1].sizes:
             return "it needs two critics of one topology"
         for new, old in zip(self.networks, parent.networks, strict=True):
-            if len({(net.sizes[0], net.sizes[-1], net.layer_norm, net.squash) for net in (new, old)}) > 1:
+            if (
+                len(
+                    {
+                        (net.sizes[0], net.sizes[-1], net.layer_norm, net.squash)
+                        for net in (new, old)
+                    }
+                )
+                > 1
+            ):
                 return "only hidden layers and parameters may differ from the parent's"
             if min(new.hidden, default=0) < 1:
                 return "every network needs a hidden layer, and every layer a node"
@@ -97,20 +107,30 @@ class Agent:
         return None
 
 
-def new_network(sizes: tuple[int, ...], squash: bool, settings: Settings, rng: np.random.Generator) -> Network:
+def new_network(
+    sizes: tuple[int, ...], squash: bool, settings: Settings, rng: np.random.Generator
+) -> Network:
     """He-normal weights, smaller ones in the output layer, zero biases, and LayerNorm at the identity."""
     params = np.zeros(parameter_count(sizes, settings.layer_norm), np.float32)
     network = Network(sizes, params, settings.layer_norm, squash)
     for layer in network.layers():
-        layer.weight[:] = rng.normal(0, np.sqrt(2 / layer.weight.shape[1]), layer.weight.shape)
+        layer.weight[:] = rng.normal(
+            0, np.sqrt(2 / layer.weight.shape[1]), layer.weight.shape
+        )
         if layer.gain is not None:
             layer.gain[:] = 1
     network.layers()[-1].weight[:] *= settings.output_init_scale
     return network
 
 
-def new_agent(state_size: int, action_size: int, settings: Settings, rng: np.random.Generator) -> Agent:
+def new_agent(
+    state_size: int, action_size: int, settings: Settings, rng: np.random.Generator
+) -> Agent:
     """An untrained agent of the topology ``settings.hidden``."""
-    actor = new_network((state_size, *settings.hidden, action_size), True, settings, rng)
+    actor = new_network(
+        (state_size, *settings.hidden, action_size), True, settings, rng
+    )
     critic_sizes = (state_size + action_size, *settings.hidden, 1)
-    return Agent(actor, tuple(new_network(critic_sizes, False, settings, rng) for _ in range(2)))
+    return Agent(
+        actor, tuple(new_network(critic_sizes, False, settings, rng) for _ in range(2))
+    )

@@ -32,26 +32,40 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
         terminated = truncated = False
         while not (terminated or truncated or len(rewards) == task.episode_cap):
             actions.append(behaviour(states[-1]).copy())
-            observation, reward, terminated, truncated, _ = env.step(task.action(actions[-1]))
+            observation, reward, terminated, truncated, _ = env.step(
+                task.action(actions[-1])
+            )
             states.append(task.state(observation))
             rewards.append(reward)
     alive = np.ones(len(rewards))
-    alive[-1] = not terminated  # A time limit is no fall: the value beyond it still counts.
+    alive[
+        -1
+    ] = not terminated  # A time limit is no fall: the value beyond it still counts.
     visited = np.array(states)
-    rows = np.column_stack([visited[:-1], np.array(actions), np.array(rewards), alive, visited[1:]]).astype(np.float32)
+    rows = np.column_stack(
+        [visited[:-1], np.array(actions), np.array(rewards), alive, visited[1:]]
+    ).astype(np.float32)
     if not np.isfinite(rows).all():
-        raise Diverged("an episode had a reward, an observation or an action that is not finite")
+        raise Diverged(
+            "an episode had a reward, an observation or an action that is not finite"
+        )
     return Episode(float(np.sum(rewards, dtype=np.float64)), rows)
 
 
-def exploring(actor: Network, context: Context[Settings], rng: np.random.Generator) -> Behaviour:
+def exploring(
+    actor: Network, context: Context[Settings], rng: np.random.Generator
+) -> Behaviour:
     """The actor with Gaussian noise on its actions."""
     act, size, noise = (
         context.backend.actor(actor),
         context.task.action_size,
         context.settings.exploration_noise,
     )
-    draws = (row for _ in count() for row in noise * rng.standard_normal((256, size), np.float32))
+    draws = (
+        row
+        for _ in count()
+        for row in noise * rng.standard_normal((256, size), np.float32)
+    )
     low, high = np.full(size, -1, np.float32), np.full(size, 1, np.float32)
     return lambda state: np.minimum(np.maximum(act(state) + next(draws), low), high)
 
@@ -61,12 +75,16 @@ def uniformly_random(task: Task, rng: np.random.Generator) -> Behaviour:
     return lambda _: rng.uniform(-1, 1, task.action_size).astype(np.float32)
 
 
-def noiseless_returns(actor: Network, context: Context[Settings], env_steps: int) -> list[float]:
+def noiseless_returns(
+    actor: Network, context: Context[Settings], env_steps: int
+) -> list[float]:
     """The test after ``env_steps`` steps. Its episodes are neither counted nor stored."""
 
     def play(episode: int) -> float:
         rng = context.rng(Purpose.TEST, env_steps, episode)
-        return play_episode(context.task, context.backend.actor(actor), rng).total_reward
+        return play_episode(
+            context.task, context.backend.actor(actor), rng
+        ).total_reward
 
     return context.map_rollouts(play, range(context.settings.test_episodes))
 
@@ -74,5 +92,8 @@ def noiseless_returns(actor: Network, context: Context[Settings], env_steps: int
 def random_policy_return(context: Context[Settings]) -> float:
     """The mean return of random actions, which is the zero of the scale on which tasks are compared."""
     task, rng = context.task, context.rng(Purpose.RANDOM_POLICY)
-    episodes = [play_episode(task, uniformly_random(task, rng), rng) for _ in range(context.settings.test_episodes)]
+    episodes = [
+        play_episode(task, uniformly_random(task, rng), rng)
+        for _ in range(context.settings.test_episodes)
+    ]
     return float(np.mean([episode.total_reward for episode in episodes]))

@@ -15,8 +15,12 @@ from acn_lib.errors import UsageError
 class Interface:
     """The two maps between a task's own units and the networks'."""
 
-    def __init__(self, observation_space: gym.Space[Any], action_space: gym.Space[Any]) -> None:
-        if not isinstance(action_space, spaces.Box) or not np.issubdtype(action_space.dtype, np.floating):
+    def __init__(
+        self, observation_space: gym.Space[Any], action_space: gym.Space[Any]
+    ) -> None:
+        if not isinstance(action_space, spaces.Box) or not np.issubdtype(
+            action_space.dtype, np.floating
+        ):
             raise UsageError(
                 f"The action space is {action_space}, which is not continuous. ACN and TD3 need a bounded Box "
                 "of floats, as in Pendulum-v1 or Hopper-v5."
@@ -27,40 +31,67 @@ class Interface:
                 "gymnasium.wrappers.TransformAction."
             )
         if not observation_space.is_np_flattenable:
-            raise UsageError(f"The observation space {observation_space} cannot be flattened to a vector.")
+            raise UsageError(
+                f"The observation space {observation_space} cannot be flattened to a vector."
+            )
         self.observation_space, self.action_space = observation_space, action_space
-        self.state_size, self.action_size = spaces.flatdim(observation_space), spaces.flatdim(action_space)
+        self.state_size, self.action_size = (
+            spaces.flatdim(observation_space),
+            spaces.flatdim(action_space),
+        )
         self._is_box = isinstance(observation_space, spaces.Box)
-        self._low, self._high = (bound.astype(np.float64).ravel() for bound in (action_space.low, action_space.high))
+        self._low, self._high = (
+            bound.astype(np.float64).ravel()
+            for bound in (action_space.low, action_space.high)
+        )
         self._is_unit = bool((self._low == -1).all() and (self._high == 1).all())
 
     def state(self, observation: Any) -> NDArray[np.float32]:
         """An observation as a new flat vector."""
-        flat = observation if self._is_box else spaces.flatten(self.observation_space, observation)
+        flat = (
+            observation
+            if self._is_box
+            else spaces.flatten(self.observation_space, observation)
+        )
         return np.array(flat, np.float32).ravel()
 
     def action(self, unit: NDArray[np.floating]) -> NDArray[Any]:
         """Actions (..., action size) in [-1, 1] as a new array in the task's bounds, shape and type."""
         if not self._is_unit:
             share = (unit.astype(np.float64) + 1) / 2  # Exact at both bounds.
-            unit = np.minimum(np.maximum(self._low * (1 - share) + self._high * share, self._low), self._high)
-        return unit.astype(self.action_space.dtype).reshape(unit.shape[:-1] + self.action_space.shape)
+            unit = np.minimum(
+                np.maximum(self._low * (1 - share) + self._high * share, self._low),
+                self._high,
+            )
+        return unit.astype(self.action_space.dtype).reshape(
+            unit.shape[:-1] + self.action_space.shape
+        )
 
 
 class Task(Interface):
     """A source of environments. One with no time limit has its episodes cut at ``episode_cap`` steps."""
 
-    def __init__(self, make: Callable[[], gym.Env[Any, Any]], episode_cap: int = 1000) -> None:
+    def __init__(
+        self, make: Callable[[], gym.Env[Any, Any]], episode_cap: int = 1000
+    ) -> None:
         env = make()
         if not isinstance(env, gym.Env):
-            raise UsageError(f"The task's function must return a gymnasium.Env, not {type(env).__name__}.")
+            raise UsageError(
+                f"The task's function must return a gymnasium.Env, not {type(env).__name__}."
+            )
         super().__init__(env.observation_space, env.action_space)
-        limits = [layer._max_episode_steps for layer in _layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        limits = [
+            layer._max_episode_steps
+            for layer in _layers(env)
+            if isinstance(layer, gym.wrappers.TimeLimit)
+        ]
         self.episode_cap = None if limits else episode_cap
         self.longest_episode: int = min(limits, default=episode_cap)
         # Gymnasium's MuJoCo tasks release the GIL and keep nothing between episodes. Others may do neither.
         self.threadable = env.spec is not None and all(
-            type(layer).__module__.startswith(("gymnasium.envs.mujoco", "gymnasium.wrappers.common"))
+            type(layer).__module__.startswith(
+                ("gymnasium.envs.mujoco", "gymnasium.wrappers.common")
+            )
             for layer in _layers(env)
         )
         self._make, self._idle = make, [env]

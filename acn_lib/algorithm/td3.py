@@ -23,7 +23,9 @@ class Learner:
 
     agent: Agent
     target: Agent
-    moments: tuple[Floats, ...]  # Adam's two averages, (2, parameters), for each of agent.networks.
+    moments: tuple[
+        Floats, ...
+    ]  # Adam's two averages, (2, parameters), for each of agent.networks.
     actor_steps: int = 0  # Adam's step counts.
     critic_steps: int = 0
     updates: int = 0
@@ -31,7 +33,9 @@ class Learner:
     @classmethod
     def fresh(cls, agent: Agent) -> "Learner":
         """Start on a copy of ``agent``, with new optimisers and with targets equal to it."""
-        moments = tuple(np.zeros((2, network.params.size), np.float32) for network in agent.networks)
+        moments = tuple(
+            np.zeros((2, network.params.size), np.float32) for network in agent.networks
+        )
         return cls(agent.copy(), agent.copy(), moments)
 
 
@@ -49,25 +53,39 @@ class Phase(NamedTuple):
     batches: Iterable[Batches]
 
 
-def draw_batches(updates: int, replay: Replay, settings: Settings, rng: np.random.Generator) -> Iterator[Batches]:
+def draw_batches(
+    updates: int, replay: Replay, settings: Settings, rng: np.random.Generator
+) -> Iterator[Batches]:
     """The minibatches and target noise of a phase, a chunk at a time."""
     for done in range(0, updates, CHUNK):
         stop_if_cancelled()
         shape = (min(CHUNK, updates - done), settings.batch_size)
-        yield Batches(replay.draw(shape, rng), rng.standard_normal((*shape, replay.field_sizes[1]), np.float32))
+        yield Batches(
+            replay.draw(shape, rng),
+            rng.standard_normal((*shape, replay.field_sizes[1]), np.float32),
+        )
 
 
-def train(phase: Phase, replay: Replay, settings: Settings, device: str = "cpu") -> None:
+def train(
+    phase: Phase, replay: Replay, settings: Settings, device: str = "cpu"
+) -> None:
     """Make a phase's updates: clipped double Q-learning, target smoothing and a delayed actor."""
     learner = phase.learner
     policy, value = learner.agent.actor.forward, learner.agent.critics[0].forward
-    live = [torch.tensor(net.params, device=device, requires_grad=True) for net in learner.agent.networks]
-    targets = [torch.tensor(net.params, device=device) for net in learner.target.networks]
+    live = [
+        torch.tensor(net.params, device=device, requires_grad=True)
+        for net in learner.agent.networks
+    ]
+    targets = [
+        torch.tensor(net.params, device=device) for net in learner.target.networks
+    ]
     (actor, *critics), (target_actor, *target_critics) = live, targets
     actor_adam = _adam([actor], learner.moments[:1], learner.actor_steps, settings)
     critic_adam = _adam(critics, learner.moments[1:], learner.critic_steps, settings)
 
-    for indices, normal in (update for chunk in phase.batches for update in zip(*chunk, strict=True)):
+    for indices, normal in (
+        update for chunk in phase.batches for update in zip(*chunk, strict=True)
+    ):
         rows = torch.as_tensor(replay.rows[indices], device=device)
         state, action, reward, alive, next_state = rows.split(replay.field_sizes, dim=1)
 
@@ -75,11 +93,16 @@ def train(phase: Phase, replay: Replay, settings: Settings, device: str = "cpu")
         noise = torch.as_tensor(normal, device=device) * settings.target_noise
         noise = noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
         next_action = (policy(target_actor, next_state) + noise).clamp(-1, 1)
-        next_values = [value(critic, torch.cat([next_state, next_action], 1)) for critic in target_critics]
+        next_values = [
+            value(critic, torch.cat([next_state, next_action], 1))
+            for critic in target_critics
+        ]
         target = reward + settings.discount * alive * torch.minimum(*next_values)
 
         # Both critics move towards it.
-        first, second = (value(critic, torch.cat([state, action], 1)) for critic in critics)
+        first, second = (
+            value(critic, torch.cat([state, action], 1)) for critic in critics
+        )
         critic_adam.zero_grad()
         (mse_loss(first, target) + mse_loss(second, target)).backward()
         critic_adam.step()
@@ -89,23 +112,43 @@ def train(phase: Phase, replay: Replay, settings: Settings, device: str = "cpu")
         # Less often, the actor climbs the first critic and the targets follow the live networks.
         if learner.updates % settings.policy_delay == 0:
             actor_adam.zero_grad()
-            (-value(critics[0].detach(), torch.cat([state, policy(actor, state)], 1)).mean()).backward()
+            (
+                -value(
+                    critics[0].detach(), torch.cat([state, policy(actor, state)], 1)
+                ).mean()
+            ).backward()
             actor_adam.step()
             learner.actor_steps += 1
             for old, new in zip(targets, live, strict=True):
                 old.lerp_(new.detach(), settings.tau)
 
-    for network, params in zip(learner.agent.networks + learner.target.networks, live + targets, strict=True):
+    for network, params in zip(
+        learner.agent.networks + learner.target.networks, live + targets, strict=True
+    ):
         network.params[:] = params.numpy(force=True)
-    states = [actor_adam.state[actor], *(critic_adam.state[critic] for critic in critics)]
+    states = [
+        actor_adam.state[actor],
+        *(critic_adam.state[critic] for critic in critics),
+    ]
     for moments, adam in zip(learner.moments, states, strict=True):
-        moments[:] = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]]).numpy(force=True)
+        moments[:] = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]]).numpy(
+            force=True
+        )
 
 
-def _adam(params: list[torch.Tensor], moments: tuple[Floats, ...], steps: int, settings: Settings) -> torch.optim.Adam:
+def _adam(
+    params: list[torch.Tensor],
+    moments: tuple[Floats, ...],
+    steps: int,
+    settings: Settings,
+) -> torch.optim.Adam:
     """An optimiser that goes on from a learner's state."""
     adam = torch.optim.Adam(params, lr=settings.learning_rate)
     for tensor, pair in zip(params, moments, strict=True):
         mean, square = torch.tensor(pair, device=tensor.device)
-        adam.state[tensor] = {"step": torch.tensor(float(steps)), "exp_avg": mean, "exp_avg_sq": square}
+        adam.state[tensor] = {
+            "step": torch.tensor(float(steps)),
+            "exp_avg": mean,
+            "exp_avg_sq": square,
+        }
     return adam
