@@ -1,6 +1,7 @@
 # Every target first sets up .venv, from the exact pins. It needs only Python 3.11 or newer.
 PYTHON ?= python3
 RESULTS ?= results/desk
+NOTEBOOKS ?= notebooks/0[02]_*.ipynb notebooks/2*.ipynb
 
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
@@ -23,9 +24,9 @@ lab: setup  ## JupyterLab, on the first notebook
 figures: setup  ## Every figure and table, from the runs in RESULTS
 	"$(BIN)/python" -m acn_lib.redraw "$(RESULTS)"
 
-notebooks: setup  ## Execute the tracked notebooks that show results/desk in place, after it has changed
+notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show results/desk
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
-		--ExecutePreprocessor.coalesce_streams=True notebooks/0[02]_*.ipynb notebooks/2*.ipynb
+		--coalesce-streams $(NOTEBOOKS)
 
 bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"

@@ -44,18 +44,13 @@ def step(state: Baseline, context: Context[TD3Settings]) -> Baseline:
     """One episode, then as many updates as it had steps."""
     settings, learner, replay = context.settings, state.learner, state.replay
     rng = context.rng(Purpose.COLLECT, state.env_steps)
-    at_random, by_actor = (
-        uniformly_random(context.task, rng),
-        exploring(state.actor, context, rng),
-    )
+    at_random = uniformly_random(context.task, rng)
+    by_actor = exploring(state.actor, context, rng)
     clock = count(state.env_steps)
 
     def behaviour(observed: Floats) -> Floats:
-        return (
-            at_random(observed)
-            if next(clock) < settings.random_steps
-            else by_actor(observed)
-        )
+        act = at_random if next(clock) < settings.random_steps else by_actor
+        return act(observed)
 
     episode = play_episode(context.task, behaviour, rng)
     replay.add(episode.rows)

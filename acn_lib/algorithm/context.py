@@ -66,9 +66,8 @@ class Context(Generic[SomeSettings]):
     backend: Backend
     seed: int = 0
     threads: Threads = field(default_factory=Threads)
-    mutate: Callable[..., Agent] | None = (
-        None  # A user's operator, in place of Algorithm 2.
-    )
+    # A user's operator, in place of Algorithm 2.
+    mutate: Callable[..., Agent] | None = None
 
     def rng(self, purpose: Purpose, *position: int) -> np.random.Generator:
         """The stream for a purpose at a position, such as a generation and an individual.
@@ -88,9 +87,8 @@ class Context(Generic[SomeSettings]):
         self, function: Callable[[Item], Outcome], items: Iterable[Item]
     ) -> list[Outcome]:
         """Run rollouts, side by side where the task allows it."""
-        return (self.threads if self.task.threadable else Threads(1)).map(
-            function, items
-        )
+        threads = self.threads if self.task.threadable else Threads(1)
+        return threads.map(function, items)
 
 
 def check_finite(agent: Agent) -> Agent:

@@ -30,7 +30,7 @@ def distill(
     settings: ACNSettings,
     device: str = "cpu",
 ) -> Floats:
-    """Fit ``student``, in place, to the teacher's outputs on the rows ``indices`` (updates, batch).
+    """Fit ``student`` in place to the teacher, on the rows ``indices`` (updates, batch).
 
     Returns the loss of each minibatch, measured before its update.
     """

@@ -95,7 +95,7 @@ def step(state: Evolution, context: Context[ACNSettings]) -> Evolution:
 def evaluate(
     population: Sequence[Individual], context: Context[ACNSettings], generation: int
 ) -> tuple[list[Individual], Floats]:
-    """Line 4: everyone's fitness, which is the mean return of whole noisy episodes, and their transitions."""
+    """Line 4: each one's mean return over whole noisy episodes, and the transitions."""
     settings = context.settings
 
     def play(individual: Individual) -> list[Episode]:
@@ -117,9 +117,8 @@ def evaluate(
         )
         for individual, episodes in zip(population, played, strict=True)
     ]
-    return evaluated, np.concatenate(
-        [episode.rows for episodes in played for episode in episodes]
-    )
+    rows = [episode.rows for episodes in played for episode in episodes]
+    return evaluated, np.concatenate(rows)
 
 
 def top_k(population: Sequence[Individual], k: int) -> list[Individual]:
@@ -130,30 +129,19 @@ def top_k(population: Sequence[Individual], k: int) -> list[Individual]:
 def tournament_select(
     population: Sequence[Individual], context: Context[ACNSettings], generation: int
 ) -> list[Individual]:
-    """Line 7: each child takes its actor from one tournament's winner and its critics from another's."""
+    """Line 7: one tournament for each child's actor, and another for its critics."""
     settings, rng = context.settings, context.rng(Purpose.SELECT, generation)
 
     def winner() -> Individual:
-        return top_k(
-            [
-                population[i]
-                for i in rng.integers(len(population), size=settings.tournament_size)
-            ],
-            1,
-        )[0]
+        drawn = rng.integers(len(population), size=settings.tournament_size)
+        return top_k([population[i] for i in drawn], 1)[0]
 
     children = []
     for slot in range(settings.elite_size, settings.population_size):
         for_actor, for_critics = winner(), winner()
         agent = Agent(for_actor.agent.actor, for_critics.agent.critics)
-        children.append(
-            Individual(
-                agent,
-                generation * settings.population_size + slot,
-                for_actor.id,
-                for_critics.id,
-            )
-        )
+        child_id = generation * settings.population_size + slot
+        children.append(Individual(agent, child_id, for_actor.id, for_critics.id))
     return children
 
 
@@ -163,9 +151,8 @@ def mutate_population(
     """Lines 8 and 9: Algorithm 2 on every child."""
 
     def mutate_one(child: Individual) -> Individual:
-        mutant = apply_operator(
-            child.agent, replay, context, context.rng(Purpose.MUTATE, child.id)
-        )
+        rng = context.rng(Purpose.MUTATE, child.id)
+        mutant = apply_operator(child.agent, replay, context, rng)
         return replace(
             child,
             agent=mutant,

@@ -21,9 +21,8 @@ class Mutant(Agent):
     """An agent with a note of the mutation that made it."""
 
     mutation: str
-    distill_errors: tuple[
-        float, ...
-    ] = ()  # After growth: actor before and after, critics before and after.
+    # After growth: actor before and after, critics before and after.
+    distill_errors: tuple[float, ...] = ()
 
 
 def mutate(
@@ -46,18 +45,11 @@ def mutate(
                 for child, teacher in pairs
             )
             distilled = Agent(actor, tuple(critics))
-            return Mutant(
-                actor,
-                distilled.critics,
-                grow.__name__,
-                _errors(parent, grown, distilled, replay, rng),
-            )
+            errors = _errors(parent, grown, distilled, replay, rng)
+            return Mutant(actor, distilled.critics, grow.__name__, errors)
     states = replay.states(settings.safe_mutation_batch_size, rng)
-    return Mutant(
-        safe_mutation(parent.actor, states, settings, rng),
-        parent.critics,
-        "safe_mutation",
-    )
+    actor = safe_mutation(parent.actor, states, settings, rng)
+    return Mutant(actor, parent.critics, "safe_mutation")
 
 
 def add_layer(parent: Agent, settings: ACNSettings, rng: np.random.Generator) -> Agent:
@@ -70,11 +62,9 @@ def add_layer(parent: Agent, settings: ACNSettings, rng: np.random.Generator) ->
 
 
 def add_nodes(parent: Agent, settings: ACNSettings, rng: np.random.Generator) -> Agent:
-    """Widen the same layer of the actor and the critics. A critic too shallow for it widens its last."""
-    depth, nodes = (
-        int(rng.integers(len(parent.actor.hidden))),
-        int(rng.choice(settings.node_counts)),
-    )
+    """Widen one layer of the actor and the critics, or a shallower critic's last."""
+    depth = int(rng.integers(len(parent.actor.hidden)))
+    nodes = int(rng.choice(settings.node_counts))
 
     def widen(network: Network) -> Network:
         hidden = list(network.hidden)
@@ -132,18 +122,14 @@ def _errors(
         for agent in (parent, grown, distilled)
     )
     return tuple(
-        float(
-            np.mean(
-                np.square(np.subtract(outputs[part], wanted[part], dtype=np.float64))
-            )
-        )
+        float(np.mean(np.subtract(outputs[part], wanted[part], dtype=np.float64) ** 2))
         for part in (slice(0, 1), slice(1, None))
         for outputs in (before, after)
     )
 
 
 def sensitivity(actor: Network, states: Floats) -> Floats:
-    """For each parameter, the norm over actions of the gradient of that action, summed over the states."""
+    """The norm over actions of each action's gradient, summed over the states."""
     params = torch.tensor(actor.params, requires_grad=True)
     with torch.enable_grad():
         totals = actor.forward(params, torch.as_tensor(states)).sum(dim=0)
@@ -156,12 +142,11 @@ def sensitivity(actor: Network, states: Floats) -> Floats:
 def safe_mutation(
     actor: Network, states: Floats, settings: ACNSettings, rng: np.random.Generator
 ) -> Network:
-    """SM-G-SUM (Lehman et al. 2018): Gaussian noise, small wherever a parameter sways the actions."""
+    """SM-G-SUM (Lehman et al. 2018): noise, small where a parameter sways actions."""
     scale = sensitivity(actor, states)
     scale = np.maximum(np.where(scale == 0, 1, scale), settings.sensitivity_floor)
-    step = (
-        settings.safe_mutation_sd * rng.standard_normal(scale.size, np.float32) / scale
-    )
+    noise = settings.safe_mutation_sd * rng.standard_normal(scale.size, np.float32)
+    step = noise / scale
     if settings.safe_mutation_clip:
         step = step.clip(-settings.safe_mutation_clip, settings.safe_mutation_clip)
     return replace(actor, params=actor.params + step)

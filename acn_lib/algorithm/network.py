@@ -66,9 +66,8 @@ class Network:
 
     def __call__(self, x: Floats) -> Floats:
         """The outputs for one input or a batch of them."""
-        return self.forward(
-            torch.from_numpy(self.params), torch.tensor(x, dtype=torch.float32)
-        ).numpy()
+        inputs = torch.tensor(x, dtype=torch.float32)
+        return self.forward(torch.from_numpy(self.params), inputs).numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +89,11 @@ class Agent:
         if len(self.critics) != 2 or self.critics[0].sizes != self.critics[1].sizes:
             return "it needs two critics of one topology"
         for new, old in zip(self.networks, parent.networks, strict=True):
-            if (
-                len(
-                    {
-                        (net.sizes[0], net.sizes[-1], net.layer_norm, net.squash)
-                        for net in (new, old)
-                    }
-                )
-                > 1
-            ):
+            kind, parents_kind = (
+                (net.sizes[0], net.sizes[-1], net.layer_norm, net.squash)
+                for net in (new, old)
+            )
+            if kind != parents_kind:
                 return "only hidden layers and parameters may differ from the parent's"
             if min(new.hidden, default=0) < 1:
                 return "every network needs a hidden layer, and every layer a node"

@@ -38,9 +38,8 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
             states.append(task.state(observation))
             rewards.append(reward)
     alive = np.ones(len(rewards))
-    alive[
-        -1
-    ] = not terminated  # A time limit is no fall: the value beyond it still counts.
+    # A time limit is no fall: the value beyond it still counts.
+    alive[-1] = not terminated
     visited = np.array(states)
     rows = np.column_stack(
         [visited[:-1], np.array(actions), np.array(rewards), alive, visited[1:]]
@@ -56,11 +55,8 @@ def exploring(
     actor: Network, context: Context[Settings], rng: np.random.Generator
 ) -> Behaviour:
     """The actor with Gaussian noise on its actions."""
-    act, size, noise = (
-        context.backend.actor(actor),
-        context.task.action_size,
-        context.settings.exploration_noise,
-    )
+    act = context.backend.actor(actor)
+    size, noise = context.task.action_size, context.settings.exploration_noise
     draws = (
         row
         for _ in count()
@@ -82,9 +78,8 @@ def noiseless_returns(
 
     def play(episode: int) -> float:
         rng = context.rng(Purpose.TEST, env_steps, episode)
-        return play_episode(
-            context.task, context.backend.actor(actor), rng
-        ).total_reward
+        behaviour = context.backend.actor(actor)
+        return play_episode(context.task, behaviour, rng).total_reward
 
     return context.map_rollouts(play, range(context.settings.test_episodes))
 

@@ -35,10 +35,8 @@ class Interface:
                 f"The observation space {observation_space} cannot be flattened to a vector."
             )
         self.observation_space, self.action_space = observation_space, action_space
-        self.state_size, self.action_size = (
-            spaces.flatdim(observation_space),
-            spaces.flatdim(action_space),
-        )
+        self.state_size = spaces.flatdim(observation_space)
+        self.action_size = spaces.flatdim(action_space)
         self._is_box = isinstance(observation_space, spaces.Box)
         self._low, self._high = (
             bound.astype(np.float64).ravel()

@@ -23,9 +23,8 @@ class Learner:
 
     agent: Agent
     target: Agent
-    moments: tuple[
-        Floats, ...
-    ]  # Adam's two averages, (2, parameters), for each of agent.networks.
+    # Adam's two averages, (2, parameters), for each of agent.networks.
+    moments: tuple[Floats, ...]
     actor_steps: int = 0  # Adam's step counts.
     critic_steps: int = 0
     updates: int = 0
@@ -69,7 +68,7 @@ def draw_batches(
 def train(
     phase: Phase, replay: Replay, settings: Settings, device: str = "cpu"
 ) -> None:
-    """Make a phase's updates: clipped double Q-learning, target smoothing and a delayed actor."""
+    """A phase's updates: clipped double Q, target smoothing and a delayed actor."""
     learner = phase.learner
     policy, value = learner.agent.actor.forward, learner.agent.critics[0].forward
     live = [
@@ -83,9 +82,8 @@ def train(
     actor_adam = _adam([actor], learner.moments[:1], learner.actor_steps, settings)
     critic_adam = _adam(critics, learner.moments[1:], learner.critic_steps, settings)
 
-    for indices, normal in (
-        update for chunk in phase.batches for update in zip(*chunk, strict=True)
-    ):
+    updates = (update for chunk in phase.batches for update in zip(*chunk, strict=True))
+    for indices, normal in updates:
         rows = torch.as_tensor(replay.rows[indices], device=device)
         state, action, reward, alive, next_state = rows.split(replay.field_sizes, dim=1)
 
@@ -109,31 +107,26 @@ def train(
         learner.critic_steps += 1
         learner.updates += 1
 
-        # Less often, the actor climbs the first critic and the targets follow the live networks.
+        # Less often, the actor climbs the first critic and the targets follow.
         if learner.updates % settings.policy_delay == 0:
+            chosen = torch.cat([state, policy(actor, state)], 1)
             actor_adam.zero_grad()
-            (
-                -value(
-                    critics[0].detach(), torch.cat([state, policy(actor, state)], 1)
-                ).mean()
-            ).backward()
+            (-value(critics[0].detach(), chosen).mean()).backward()
             actor_adam.step()
             learner.actor_steps += 1
             for old, new in zip(targets, live, strict=True):
                 old.lerp_(new.detach(), settings.tau)
 
-    for network, params in zip(
-        learner.agent.networks + learner.target.networks, live + targets, strict=True
-    ):
+    networks = learner.agent.networks + learner.target.networks
+    for network, params in zip(networks, live + targets, strict=True):
         network.params[:] = params.numpy(force=True)
     states = [
         actor_adam.state[actor],
         *(critic_adam.state[critic] for critic in critics),
     ]
     for moments, adam in zip(learner.moments, states, strict=True):
-        moments[:] = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]]).numpy(
-            force=True
-        )
+        averages = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]])
+        moments[:] = averages.numpy(force=True)
 
 
 def _adam(
