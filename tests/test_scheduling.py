@@ -7,15 +7,16 @@ import pytest
 
 from acn_lib import display
 from acn_lib.errors import SweepError
-from acn_lib.experiments import provenance, resources, sweep
+from acn_lib.experiments import costs, provenance, resources, sweep
 from acn_lib.experiments.launch import Ending
 from acn_lib.experiments.parameters import read_request
 from acn_lib.experiments.plan import Plan, PlannedRun, make_plan
+from acn_lib.results.folder import RunFolder
 
 
-def plan_of(tmp_path, costs, variants="td3", cores=4, memory=10):
-    request = read_request("main_comparison", results_dir=tmp_path, variants=variants, seeds=range(len(costs)))
-    runs = [PlannedRun(spec, spec.folder(tmp_path), "new", "", 0, *costs[spec.seed]) for spec in request.specs]
+def plan_of(tmp_path, needs, variants="td3", cores=4, memory=10):
+    request = read_request("main_comparison", results_dir=tmp_path, variants=variants, seeds=range(len(needs)))
+    runs = [PlannedRun(spec, spec.folder(tmp_path), "new", "", 0, *needs[spec.seed]) for spec in request.specs]
     return Plan(request, runs, cores, memory, [])
 
 
@@ -51,6 +52,19 @@ def test_a_run_waits_for_the_memory_and_disk_that_it_will_need(tmp_path, monkeyp
 def test_spare_cores_go_to_runs_with_children(tmp_path):
     runs = plan_of(tmp_path, [(1, 1, 1)], "td3,acn,acn-fixed").runs
     assert [list(sweep.share_cores(runs, cores).values()) for cores in (2, 6, 64)] == [[1, 1, 1], [1, 3, 2], [1, 3, 3]]
+
+
+@pytest.mark.parametrize(("reached", "hidden"), [("72x40", (72, 40)), ("x".join(["9000"] * 40), (8192,) * 32)])
+def test_a_resumable_run_is_timed_at_the_size_that_it_has_reached(tmp_path, monkeypatch, reached, hidden):
+    request = read_request("main_comparison", results_dir=tmp_path, variants="acn")
+    folder, timed = request.specs[0].folder(tmp_path), []
+    folder.work.mkdir(parents=True)
+    folder.write_record({"format_version": 1, "status": "running", "steps": 900, "actor_topology": reached})
+    monkeypatch.setattr(costs, "seconds_per_update", lambda _, __, settings, ___: timed.append(settings.hidden) or 1)
+    make_plan(request)  # With no checkpoint, it starts again.
+    monkeypatch.setattr(RunFolder, "checkpoint_steps", lambda _: 300)
+    make_plan(request)
+    assert timed == [request.specs[0].settings.hidden, hidden]
 
 
 def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypatch):

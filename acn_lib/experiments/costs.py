@@ -3,6 +3,7 @@
 import math
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from acn_lib.algorithm.replay import row_size
 from acn_lib.algorithm.task import Task
 from acn_lib.backends.selection import select_backend
 from acn_lib.backends.trial import seconds_per_update
-from acn_lib.config import ACNSettings, TD3Settings
+from acn_lib.config import MAX_DEPTH, MAX_WIDTH, ACNSettings, TD3Settings
 from acn_lib.errors import UsageError
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.threads import Threads
@@ -81,20 +82,21 @@ class Calibration:
         self._updates: dict[object, float] = {}
         self.notes: dict[str, str] = {}  # For each variant, its backend and why.
 
-    def seconds(self, spec: RunSpec, task: Task, done: int) -> float:
-        """One worker's time for the steps after ``done``, at the starting topology."""
+    def seconds(self, spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...]) -> float:
+        """One worker's time for the steps after ``done``, if its networks keep the topology ``hidden``."""
         settings = spec.settings
         assert isinstance(settings, ACNSettings | TD3Settings)
         rate = settings.training_fraction if isinstance(settings, ACNSettings) else settings.updates_per_step
         tested = settings.test_episodes * task.longest_episode / max(settings.test_interval, stride(spec, task))
-        per_step = rate * settings.learners * self._update(spec, task) + (1 + tested) * self._step(task)
+        per_step = rate * settings.learners * self._update(spec, task, hidden) + (1 + tested) * self._step(task)
         return START_SECONDS + max(spec.steps - done, 0) * per_step
 
-    def _update(self, spec: RunSpec, task: Task) -> float:
-        settings, sizes = spec.settings, (task.state_size, task.action_size)
+    def _update(self, spec: RunSpec, task: Task, hidden: tuple[int, ...]) -> float:
+        hidden = tuple(min(width, MAX_WIDTH) for width in hidden[:MAX_DEPTH])  # Growth may pass a setting's limits.
+        settings, sizes = replace(spec.settings, hidden=hidden), (task.state_size, task.action_size)
         key = (sizes, settings.hidden, settings.batch_size, settings.layer_norm, settings.learners, settings.grows)
         if key not in self._updates:
-            backend, note = select_backend(*self._choice, task, settings, Threads())
+            backend, note = select_backend(*self._choice, task, spec.settings, Threads())
             self.notes.setdefault(spec.variant, note)
             together = settings.learners if backend.name == "stacked" else 1
             self._updates[key] = seconds_per_update(backend, sizes, settings, together)

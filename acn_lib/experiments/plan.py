@@ -19,6 +19,7 @@ from acn_lib.experiments.executors import connect
 from acn_lib.experiments.parameters import DEFAULTS, Request, read_request
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.results.folder import RunFolder, display_path
+from acn_lib.topology import parse_topology
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +164,8 @@ def _plan_run(spec: RunSpec, task: Task, request: Request, calibration: costs.Ca
         details.append("(failed last time)")
     elif result and start is None:
         details.append(f"(will replace {result['steps']:,} steps)")
+    reached = (attempt or result or {}).get("actor_topology") if start else None
+    hidden = parse_topology(reached) if reached else spec.settings.hidden
     may_use_gpu = torch.cuda.device_count() > 0 and request.device != "cpu" and request.backend != "compiled"
     return PlannedRun(
         spec,
@@ -170,7 +173,7 @@ def _plan_run(spec: RunSpec, task: Task, request: Request, calibration: costs.Ca
         "new" if start is None else "resumable",
         " ".join(details),
         start or 0,
-        calibration.seconds(spec, task, start or 0),
+        calibration.seconds(spec, task, start or 0, hidden),
         costs.memory_bytes(spec, task) + may_use_gpu * costs.CUDA_BYTES,
         costs.disk_bytes(spec, task),
     )
@@ -181,7 +184,7 @@ def _notes(
 ) -> list[str]:
     notes = []
     if any(run.spec.settings.grows and run.seconds for run in runs):
-        notes.append("Networks that grow are timed at their first size, so those runs will take longer.")
+        notes.append("Networks that grow are timed at their present size, so those runs will take longer.")
     if not request.scheduler:
         reasons = dict.fromkeys(calibration.notes.values())
         each = [f"Backend for {variant}: {why}." for variant, why in calibration.notes.items()]
