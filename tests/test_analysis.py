@@ -46,6 +46,13 @@ def test_the_figure_draws_the_mean_a_band_the_seeds_and_published_scores(tmp_pat
     assert ax.texts[0].get_text() == "2 seeds × 60k steps" and "-v1" in figure.axes[1].get_legend().texts[-1].get_text()
 
 
+def test_seeds_tested_a_few_steps_apart_give_a_line_and_no_staircase(tmp_path):
+    write_run(tmp_path, seed=0, points=[(0, 0), (101, 10), (205, 20), (300, 30), (400, 40)])
+    write_run(tmp_path, seed=1, points=[(0, 0), (104, 30), (202, 40), (303, 50), (409, 60)])
+    mean = figures.paper_figure(load_study(tmp_path), 1).axes[0].lines[2]
+    assert mean.get_xydata().tolist() == [[0, 0], [104, 20], [205, 30], [303, 40], [400, 45]]
+
+
 def test_other_settings_and_versions_are_never_pooled(tmp_path):
     write_study(tmp_path, ["td3", "acn"], tasks=["Hopper-v5"])
     write_run(tmp_path, variant="acn", seed=7, overrides={"population_size": 5})

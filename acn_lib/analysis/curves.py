@@ -38,3 +38,18 @@ def mean_curve(runs: Sequence[SavedRun]) -> pd.DataFrame:
     grid = pd.Index(steps[(first <= steps) & (steps <= last)], name="env_steps")
     held = pd.concat([curve.reindex(grid, method="ffill") for curve in curves]).groupby("env_steps")
     return held.mean().assign(seed_sd=held.test_return.std(), seeds=len(runs)).reset_index()
+
+
+def once_per_round(mean: pd.DataFrame, runs: Sequence[SavedRun]) -> pd.DataFrame:
+    """The ends of a mean curve, and each point by which every seed has been tested anew.
+
+    Seeds are tested at slightly different steps, so a line through all the points would be a staircase.
+    """
+    if mean.empty:
+        return mean
+    tests_so_far = np.column_stack([run.curve.env_steps.searchsorted(mean.env_steps, "right") for run in runs])
+    kept = [0]
+    for row in range(1, len(mean)):
+        if row == len(mean) - 1 or (tests_so_far[row] > tests_so_far[kept[-1]]).all():
+            kept.append(row)
+    return mean.iloc[kept]

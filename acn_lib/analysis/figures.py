@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from acn_lib import display, parsing
 from acn_lib.analysis import published, style
-from acn_lib.analysis.curves import mean_curve
+from acn_lib.analysis.curves import mean_curve, once_per_round
 from acn_lib.analysis.study import Groups, Study, describe_changes
 from acn_lib.results.reading import SavedRun
 from acn_lib.variants import EXPERIMENTS
@@ -118,7 +118,7 @@ def _draw_variant(ax: Axes, seeds: Sequence[SavedRun], x: str, limit: float, col
         if run.diverged and 0 < len(curve) == len(run.curve):
             ax.plot(curve[x].iloc[-1], curve.test_return.iloc[-1], color=colour, marker="x")
     mean = mean_curve(seeds)
-    mean = mean[mean.env_steps <= limit]
+    mean = once_per_round(mean[mean.env_steps <= limit], seeds)
     ax.plot(mean[x], mean.test_return, color=colour, lw=1.6, marker="o" if len(mean) == 1 else "")
     if len(seeds) > 1:
         low, high = mean.test_return - mean.seed_sd, mean.test_return + mean.seed_sd
