@@ -11,6 +11,7 @@ from acn_lib.experiments import costs, provenance, resources, sweep
 from acn_lib.experiments.launch import Ending
 from acn_lib.experiments.parameters import read_request
 from acn_lib.experiments.plan import Plan, PlannedRun, make_plan
+from acn_lib.experiments.progress import Progress
 from acn_lib.results.folder import RunFolder
 
 
@@ -77,6 +78,22 @@ def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypa
         assert "Nothing is left to do" in text and ("uncommitted edits" in text) == edited
     longer = replace(request, specs=[replace(request.specs[0], steps=901)])
     assert "new (will replace 900 steps)" in str(make_plan(longer))
+
+
+@pytest.mark.parametrize(
+    ("elapsed", "share", "left"),
+    [(10, 0.2, "39 min"), (1800, 0.5, "30 min"), (6480, 0.9, "11 min")],
+    ids=["a first generation without training", "as planned", "at half the planned pace"],
+)
+def test_the_time_left_of_an_hours_run(tmp_path, monkeypatch, capsys, elapsed, share, left):
+    plan, now = plan_of(tmp_path, [(3600, 1, 1)]), 0
+    steps = plan.runs[0].spec.steps
+    monkeypatch.setattr(display.time, "monotonic", lambda: now)
+    monkeypatch.setattr(RunFolder, "is_locked", lambda _: True)
+    monkeypatch.setattr(RunFolder, "attempt", lambda _: {"env_steps": round(share * steps), "steps": steps})
+    progress, now = Progress(plan), elapsed
+    progress.update(plan.runs)
+    assert f"about {left} left" in capsys.readouterr().out
 
 
 def test_a_day_of_progress_stays_small(monkeypatch, capsys):

@@ -43,11 +43,14 @@ class Progress:
         self._board.show("\n".join(lines))
 
     def _seconds_left(self, records: dict[PlannedRun, Row]) -> float:
-        """The plan's estimate at first, and then the pace so far."""
+        """A blend of the plan's estimate and the pace so far, which counts for more as more is done.
+
+        The pace alone would mislead, since a run's first steps come without training and take almost no time.
+        """
         done = sum(run.seconds for run in self._ended)
         for run, record in records.items():
             share = (record["env_steps"] - run.start) / max(run.spec.steps - run.start, 1)
             done += run.seconds * min(max(share, 0), 1)
         share = done / sum(run.seconds for run in self._plan.pending)
-        total = (time.monotonic() - self._started) / share if share > 0.1 else self._plan.wall_seconds
+        total = time.monotonic() - self._started + (1 - share) * self._plan.wall_seconds
         return total * (1 - share)
