@@ -55,3 +55,11 @@ def test_times_from_other_hardware_give_no_verdict(tmp_path):
     write_study(tmp_path, ["td3"])
     write_study(tmp_path, ["acn"], hardware="slide rule")
     assert verdicts(tmp_path)["computation"] == UNDECIDED
+
+
+def test_seeds_are_counted_in_the_order_of_their_quantity(tmp_path):
+    write_study(tmp_path, ["td3"], seeds=1)
+    write_study(tmp_path, ["acn"], seeds=2)
+    seeds = claims.evidence_table(claims.judge(load_study(tmp_path))).groupby("quantity").seeds.first()
+    assert seeds["return, acn − td3"] == seeds["CPU time, acn / td3"] == "2 and 1"
+    assert seeds["actor parameters, td3 − acn"] == "1 and 2"

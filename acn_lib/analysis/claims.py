@@ -42,7 +42,8 @@ class Evidence:
         (value, low, high), threshold = self.estimate, self.contrast.threshold
         numbers = np.exp(np.negative([value, high, low])) if self.is_ratio else (value, low, high)
         needed = f"< {math.exp(-threshold):g}" if self.is_ratio else f"> {threshold:,.0f}"
-        seeds = f"{len(self.contrast.ours)} and {len(self.contrast.theirs)}"
+        counts = len(self.contrast.ours), len(self.contrast.theirs)
+        seeds = "{} and {}".format(*(reversed(counts) if self.is_ratio else counts))
         seeds += f" ({self.diverged} diverged)" if self.diverged else ""
         known = None if math.isnan(value) else needed
         return claim, self.task, self.quantity, self.steps or None, seeds, *numbers, known, self.verdict
