@@ -34,11 +34,11 @@ def test_a_shipped_actor_earns_its_recorded_return(run):
     assert abs(np.mean(returns) - last.test_return) <= 4 * spread * (1 / EPISODES + 1 / 10) ** 0.5
 
 
-def test_every_shipped_run_belongs_to_the_desk_profile_and_to_this_algorithm():
+def test_the_shipped_runs_are_the_whole_desk_profile_of_this_algorithm():
     planned = {
         spec.folder(STUDY.root).path for name in EXPERIMENTS for spec in read_request(name, profile="desk").specs
     }
-    assert EVOLVED and {run.path for run in STUDY.runs} <= planned
+    assert EVOLVED and {run.path for run in STUDY.runs} == planned
     assert STUDY.changes == {"algorithm_version": ALGORITHM_VERSION} and not STUDY.left_out
 
 
