@@ -16,13 +16,17 @@ test: setup  ## Lint, types, tests and every notebook
 	"$(BIN)/ruff" check --no-cache .
 	"$(BIN)/ruff" format --no-cache --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/pytest" --nbval --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lab: setup  ## JupyterLab, on the first notebook
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
 figures: setup  ## Every figure and table, from the runs in RESULTS
-	"$(BIN)/python" -m acn_lib.redraw "$(RESULTS)"
+	@mkdir -p out
+	cd notebooks && ls 2*.ipynb | (cd .. && xargs -P 2 -I {} \
+		"$(BIN)/papermill" notebooks/{} out/{} -r results_dir "$(RESULTS)" --no-progress-bar --log-level ERROR)
+	@echo "The files are in $(RESULTS)/figures and $(RESULTS)/tables, and the executed notebooks in out."
 
 notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show results/desk
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \

@@ -4,32 +4,52 @@ The names in ``__all__`` are public. They are imported on first use, so that ana
 torch, Numba or MuJoCo.
 """
 
+import sys
 from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from acn_lib.errors import UsageError
+
 if TYPE_CHECKING:
-    from acn_lib.analysis import compare
+    from acn_lib.analysis import compare, load_runs
     from acn_lib.api import Result, evolve
-    from acn_lib.errors import UsageError
-    from acn_lib.policy import Policy, load_policy
+    from acn_lib.policy.actor import Policy, load_policy
 
-__all__ = ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy"]
+__all__ = ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy", "load_runs"]
 
-_MODULES = {
-    "Policy": "policy",
-    "Result": "api",
-    "UsageError": "errors",
-    "compare": "analysis",
-    "evolve": "api",
-    "load_policy": "policy",
+_HOMES = {"analysis": ("compare", "load_runs"), "api": ("Result", "evolve"), "policy.actor": ("Policy", "load_policy")}
+
+_FORWARDED = {
+    "acn_lib.environments": "acn_lib.policy.environments",
+    "acn_lib.experiments.summary": "acn_lib.notebook.summary",
+    "acn_lib.pictures": "acn_lib.notebook.pictures",
+    "acn_lib.threads": "acn_lib.algorithm.threads",
+    "acn_lib.variants": "acn_lib.config.variants",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'acn_lib' has no attribute {name!r}")
-    return getattr(import_module(f"acn_lib.{_MODULES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"acn_lib.{home}"), name)
+    raise AttributeError(f"module 'acn_lib' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return __all__
+
+
+class _Forwarder(Loader):
+    """Lets programs import a module by the other path that `_FORWARDED` gives it."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name in _FORWARDED else None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        sys.modules[placeholder.__name__] = import_module(_FORWARDED[placeholder.__name__])
+
+
+sys.meta_path.append(_Forwarder())

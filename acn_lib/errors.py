@@ -18,10 +18,6 @@ class SweepError(ExplainedError, RuntimeError):
     """A sweep ended with runs that are not finished."""
 
 
-class Taken(Exception):
-    """Another process is working on this run."""
-
-
 class Diverged(ArithmeticError):
     """A run met a reward, an observation or a weight that is not finite."""
 

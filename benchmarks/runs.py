@@ -16,11 +16,11 @@ import numpy as np
 from acn_lib.algorithm.context import Context
 from acn_lib.backends import make_backend, trial
 from acn_lib.config import ACNSettings
-from acn_lib.experiments.checkpoint import Checkpoints
-from acn_lib.experiments.runner import CHECKPOINT_SECONDS, Run
+from acn_lib.results.checkpoint import Checkpoints
+from acn_lib.experiments.run import CHECKPOINT_SECONDS, Run
 from acn_lib.experiments.spec import RunSpec
-from acn_lib.threads import Threads
-from acn_lib.variants import variant
+from acn_lib.algorithm.threads import Threads
+from acn_lib.config.variants import variant
 from benchmarks import common
 
 FIRST_STEP = """

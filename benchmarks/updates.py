@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from acn_lib.algorithm.replay import Replay
 from acn_lib.backends import make_backend, trial
 from acn_lib.config import TD3Settings
-from acn_lib.environments import make_env
+from acn_lib.policy.environments import make_env
 from benchmarks import common
 
 CASES = [

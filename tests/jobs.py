@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from toys import context_of, small
+from toys import small
 
-from acn_lib.experiments.parameters import read_request
-from acn_lib.experiments.runner import Run
+from acn_lib.experiments.request import read_request
+from acn_lib.experiments.run import Options, execute
 from acn_lib.results.reading import SavedRun
 
 ROOT = Path(__file__).parents[1]
@@ -109,9 +109,7 @@ def workers_under(process):
 
 
 def assert_as_if_uninterrupted(spec, folder):
-    run = Run(spec, context_of(spec.settings.algorithm, spec.env, seed=spec.seed, **vars(spec.settings)))
-    run.advance()
-    saved = SavedRun(folder.path, folder.result())
+    run, saved = execute(spec, None, Options(device="cpu")), SavedRun.at(folder.path)
     assert (folder.path / "actor.safetensors").read_bytes() == run.policy().to_bytes()
     for column in ("env_steps", "updates", "test_return", "test_return_sd", "actor_topology"):
         assert saved.curve[column].tolist() == [row[column] for row in run.history.curve]

@@ -1,9 +1,11 @@
 """Made-up result folders with known answers. They exist only inside tests."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from acn_lib.config.variants import PAPER_TASKS, configure
 from acn_lib.experiments.spec import RunSpec
-from acn_lib.variants import PAPER_TASKS, configure
 
 SPREAD = (-10, 0, 10, -5, 5)  # What each seed adds to a level.
 
@@ -23,8 +25,8 @@ def write_run(root, env="Hopper-v5", variant="td3", seed=0, points=((0, 0), (100
         for number, (steps, value) in enumerate(points)
         if settings.algorithm == "acn"
     ]
-    record = {"format_version": 1, "status": "complete", **spec.describe(), "state_size": 11, "action_size": 3}
-    record |= {"random_return": 0.0, "hardware": "abacus", "backend": "compiled"} | options
+    record = spec.record(status="complete", state_size=11, action_size=3, random_return=0.0)
+    record = replace(record, **{"hardware": "abacus", "backend": "compiled"} | options)
     folder = spec.folder(root)
     folder.work.mkdir(parents=True)
     folder.publish(record, curve, generations, None)

@@ -17,7 +17,7 @@ from acn_lib import UsageError
 from acn_lib.algorithm import evolution
 from acn_lib.algorithm.network import Agent
 from acn_lib.experiments.operators import load_operator
-from acn_lib.results.folder import CURVE_COLUMNS, GENERATION_COLUMNS
+from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
 
 
 def evolve(env="toys:Point-v0", steps=400, variant="acn", **options):
@@ -27,7 +27,7 @@ def evolve(env="toys:Point-v0", steps=400, variant="acn", **options):
 
 
 def test_the_public_names():
-    assert dir(acn_lib) == ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy"]
+    assert dir(acn_lib) == ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy", "load_runs"]
     assert all(callable(getattr(acn_lib, name)) for name in dir(acn_lib))
 
 
@@ -35,7 +35,7 @@ def test_the_public_names():
 def test_a_result_has_the_files_columns_and_loads_again_as_it_was(variant, tmp_path, capsys):
     result = evolve(variant=variant, results_dir=tmp_path, progress=True)
     assert "400 of 400 steps, return" in capsys.readouterr().out
-    assert (tuple(result.curve), tuple(result.generations)) == (CURVE_COLUMNS, GENERATION_COLUMNS)
+    assert (list(result.curve), list(result.generations)) == (list(CURVE_COLUMNS), list(GENERATION_COLUMNS))
     assert (result.status, len(result.generations)) == ("complete", 20 if variant == "acn" else 0)
     assert result.plot().axes[0].lines[0].get_ydata().tolist() == result.curve.test_return.tolist()
 

@@ -6,7 +6,7 @@ from synthetic import write_study
 from acn_lib.analysis import claims, load_study
 from acn_lib.analysis.published import PAPER_GRID
 from acn_lib.analysis.statistics import CONTRADICTED, SUPPORTED, UNDECIDED
-from acn_lib.variants import EXPERIMENTS
+from acn_lib.config.variants import EXPERIMENTS
 
 TD3_VARIANTS = [*PAPER_GRID, *EXPERIMENTS["optimizer_reinit"][1:]]
 

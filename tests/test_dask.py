@@ -9,7 +9,7 @@ import pytest
 from jobs import PATIENCE, assert_as_if_uninterrupted, is_gone, started, toy_job, wait_until, workers_under
 
 from acn_lib.errors import UsageError
-from acn_lib.experiments import executors
+from acn_lib.experiments import launch
 
 pytest.importorskip("distributed")
 
@@ -30,7 +30,7 @@ def test_a_lost_workers_run_resumes_on_another_with_the_same_results(tmp_path):
             stack.enter_context(started(command, tmp_path / f"{delay}.log", TOYS_DELAY=delay))
             for delay in ("0.01", "0")
         )
-        with executors.connect(address) as client:
+        with launch.connect(address) as client:
             client.wait_for_workers(2, PATIENCE)
 
         job = toy_job(tmp_path, scheduler=address, steps=6000)
@@ -47,8 +47,8 @@ def test_a_lost_workers_run_resumes_on_another_with_the_same_results(tmp_path):
 
 
 def test_an_address_with_no_scheduler_is_refused(monkeypatch):
-    monkeypatch.setattr(executors, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(launch, "CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(UsageError, match="No Dask scheduler answers"):
-            executors.connect(f"tcp://127.0.0.1:{ours.getsockname()[1]}")
+            launch.connect(f"tcp://127.0.0.1:{ours.getsockname()[1]}")

@@ -7,7 +7,7 @@ from scipy import stats
 from toys import LEARNS, context_of, flat
 
 from acn_lib.algorithm import evolution
-from acn_lib.threads import Threads, stop_if_cancelled
+from acn_lib.algorithm.threads import Threads, stop_if_cancelled
 
 
 @pytest.mark.parametrize("backend", ["compiled", "reference", "stacked"])

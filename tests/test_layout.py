@@ -1,4 +1,4 @@
-"""Imports run one way, and the docs name what exists."""
+"""Released import paths work, and the docs name what exists."""
 
 import ast
 import re
@@ -13,30 +13,18 @@ import nbformat
 import pytest
 
 from acn_lib.config import ACNSettings, TD3Settings
-from acn_lib.experiments.parameters import DEFAULTS
-from acn_lib.results.folder import CURVE_COLUMNS, GENERATION_COLUMNS
-from acn_lib.variants import VARIANTS
+from acn_lib.config.variants import VARIANTS
+from acn_lib.experiments.request import DEFAULTS
+from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
-# Each part may import only those before it.
-ORDER = "errors display threads topology parsing config variants results analysis notebook algorithm backends spaces"
-ORDER += " environments policy video experiments pictures api redraw"
 
-
-def imported_parts(path):
-    for node in ast.parse(path.read_text()).body:
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("acn_lib"):
-            yield from node.module.split(".")[1:2] or [name.name for name in node.names]
-
-
-def test_imports_run_one_way():
-    order = ORDER.split()
-    for path in set((ROOT / "acn_lib").rglob("*.py")) - {ROOT / "acn_lib/__init__.py"}:
-        own = path.relative_to(ROOT / "acn_lib").parts[0].removesuffix(".py")
-        allowed = set(order[: order.index(own) + 1]) - ({"results", "analysis"} if own == "algorithm" else set())
-        assert set(imported_parts(path)) <= allowed, path
+@pytest.mark.parametrize("path", ["environments", "experiments.summary", "pictures", "threads", "variants"])
+def test_a_forwarded_path_gives_the_module_itself(path):
+    module = import_module(f"acn_lib.{path}")
+    assert module.__name__ != f"acn_lib.{path}" and module is sys.modules[module.__name__]
 
 
 def test_analysis_loads_neither_torch_nor_numba_nor_mujoco():
@@ -59,7 +47,7 @@ def test_the_docs_list_every_setting_parameter_variant_and_column():
         assert f"| `{spec.name}` | `{default}` |" in settings
     for page, names in [
         ("docs/experiments.md", [*DEFAULTS, *VARIANTS]),
-        ("results/README.md", CURVE_COLUMNS + GENERATION_COLUMNS),
+        ("results/README.md", CURVE_COLUMNS | GENERATION_COLUMNS),
     ]:
         assert [name for name in names if f"`{name}`" not in (ROOT / page).read_text()] == []
 

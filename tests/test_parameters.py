@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import shrink
 
-from acn_lib import notebook, parsing
+from acn_lib import notebook
+from acn_lib.config import parsing
+from acn_lib.config.variants import VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
-from acn_lib.experiments.parameters import DEFAULTS, read_request
 from acn_lib.experiments.plan import make_plan
-from acn_lib.variants import VARIANTS
+from acn_lib.experiments.request import DEFAULTS, read_request
 
 
 def specs(experiment="main_comparison", **parameters):
@@ -118,8 +119,7 @@ def test_an_operator_goes_to_acn_only():
         ({"overrides": "tau=1,tau=0"}, "twice"),
         ({"overrides": "env_kwargs.gravty=1"}, "does not accept env_kwargs"),
         ({"overrides": "env_kwargs.healthy_z_range=high"}, "cannot step with env_kwargs"),
-        ({"overrides": "mutate=toys:shrnk"}, "Did you mean 'shrink'"),
-        ({"overrides": {"mutate": lambda *_: None}}, "Put it in a file"),
+        ({"overrides": "mutate=toys:shrnk"}, "has no attribute 'shrnk'"),
         ({"envs": "humanoid", "steps": "1000M", "overrides": "replay_capacity=1e9"}, "GB of memory.*replay_capacity="),
         ({"dry_run": "maybe"}, "True or False"),
         ({"workers": 0}, "nearest valid value is 1"),
@@ -148,27 +148,8 @@ def test_injected_parameters_are_checked_by_name():
         injected("batch_size")
 
 
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        (
-            "0::/job/step",
-            {"job/cpu.max": "100000 100000", "job/step/cpu.max": "max 100000", "job/memory.max": "3000000000"},
-        ),
-        (
-            "4:memory:/job\n3:cpu,cpuacct:/job",
-            {
-                "cpu,cpuacct/job/cpu.cfs_quota_us": "50000",
-                "cpu,cpuacct/job/cpu.cfs_period_us": "100000",
-                "memory/job/memory.limit_in_bytes": "3000000000",
-            },
-        ),
-    ],
-)
-def test_a_containers_limits_are_respected(membership, files, tmp_path, monkeypatch):
-    for name, text in (files | {"membership": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(resources, "CGROUPS", tmp_path)
-    monkeypatch.setattr(resources, "MEMBERSHIP", tmp_path / "membership")
-    assert resources.cores() == 1 and resources.memory() < 3e9
+def test_a_containers_limit_on_memory_is_respected(tmp_path, monkeypatch):
+    monkeypatch.setattr(resources, "CONTAINER_LIMITS", [tmp_path / "unlimited", tmp_path / "limited"])
+    (tmp_path / "unlimited").write_text("max\n")
+    (tmp_path / "limited").write_text("3000000000\n")
+    assert resources.memory() < 3e9

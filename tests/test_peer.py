@@ -9,7 +9,7 @@ from acn_lib.algorithm import td3
 from acn_lib.algorithm.network import new_agent
 from acn_lib.backends import BACKENDS, make_backend
 from acn_lib.config import TD3Settings
-from acn_lib.environments import make_env
+from acn_lib.policy.environments import make_env
 from benchmarks.common import real_replay, task_of
 
 sb3 = pytest.importorskip("stable_baselines3", reason="needs the peers, which `make bench` installs")

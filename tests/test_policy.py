@@ -7,10 +7,12 @@ from gymnasium import spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 from toys import Point
 
-from acn_lib import Policy, UsageError, load_policy, policy, video
+from acn_lib import Policy, UsageError, load_policy
 from acn_lib.algorithm.network import new_agent
 from acn_lib.algorithm.task import Interface
 from acn_lib.config import TD3Settings
+from acn_lib.policy import actor as policy
+from acn_lib.policy import video
 
 ACTIONS = spaces.Box(np.array([[0, -3, 1]] * 2), np.array([[1, 5, 1.5]] * 2), dtype=np.float64)
 OBSERVATIONS = [

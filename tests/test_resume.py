@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from toys import context_of
+from toys import SMALL
 
+from acn_lib.config.variants import configure
 from acn_lib.errors import UsageError
-from acn_lib.experiments.runner import Run
+from acn_lib.experiments.run import Options, Run, execute
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.results.folder import CHECKPOINT_STATE
 from acn_lib.results.reading import SavedRun
@@ -20,15 +21,13 @@ CHANGES = {"replay_capacity": 130, "growth_probability": 0.5, "reinit_optimizer"
 
 
 def finish(root, variant, steps, **options):
-    context = context_of(variant, **CHANGES)
-    spec = RunSpec("Point-v0", variant, context.settings, 0, steps)
-    with (folder := spec.folder(root)).lock():
-        Run(spec, context).finish_in(folder, **options)
+    spec = RunSpec("Point-v0", *configure(variant, SMALL | CHANGES), 0, steps)
+    execute(spec, folder := spec.folder(root), Options(device="cpu", **options))
     return folder
 
 
 def contents(folder):
-    saved = SavedRun(folder.path, folder.result())
+    saved = SavedRun.at(folder.path)
     curve = saved.curve.drop(columns=["cpu_seconds", "wall_seconds"])
     return curve.to_csv(), saved.generations.to_csv(), (folder.path / "actor.safetensors").read_bytes()
 
@@ -67,7 +66,7 @@ def test_a_kill_before_any_change_to_the_disk_changes_nothing(variant, steps, tm
 @pytest.mark.parametrize("variant", ["acn", "td3"])
 def test_more_steps_go_on_from_a_kept_checkpoint(variant, tmp_path):
     short = finish(tmp_path / "parts", variant, 310, keep_checkpoint=True)
-    assert short.checkpoint_steps() == 320 and not short.covers(700)
+    assert short.checkpoint_steps() == 320 and not short.is_done(700)
     stored = sum(path.stat().st_size for path in short.checkpoint.glob("replay-*"))
     assert stored == 130 * 8 * 4
     longer = finish(tmp_path / "parts", variant, 700)
@@ -88,11 +87,11 @@ def test_a_shorter_result_stays_until_the_longer_is_complete(tmp_path, monkeypat
     folder = finish(tmp_path, "td3", 100)
     short = contents(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(Run, "_conclude", lambda _: 1 / 0)
+        patch.setattr(Run, "_conclude", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             finish(tmp_path, "td3", 400, checkpoint_seconds=0)
-    assert contents(folder) == short and folder.attempt()["status"] == "failed"
-    assert finish(tmp_path, "td3", 400).result()["steps"] == 400
+    assert contents(folder) == short and folder.attempt().status == "failed"
+    assert finish(tmp_path, "td3", 400).result().steps == 400
 
 
 def flip_last_byte(path):
@@ -110,7 +109,7 @@ def test_a_damaged_checkpoint_is_named_and_costs_no_result(pattern, damage, tmp_
         finish(tmp_path, "acn", 320)
     assert contents(folder) == short
     shutil.rmtree(folder.checkpoint)
-    assert finish(tmp_path, "acn", 320).covers(320)
+    assert finish(tmp_path, "acn", 320).is_done(320)
 
 
 def test_a_checkpoint_from_the_future_is_refused(tmp_path):
@@ -122,4 +121,4 @@ def test_a_checkpoint_from_the_future_is_refused(tmp_path):
 
 def test_tests_come_at_the_start_after_each_interval_and_at_the_end(tmp_path):
     folder = finish(tmp_path, "acn", 700)
-    assert SavedRun(folder.path, folder.result()).curve.env_steps.tolist() == [80, 240, 400, 640, 720]
+    assert SavedRun.at(folder.path).curve.env_steps.tolist() == [80, 240, 400, 640, 720]

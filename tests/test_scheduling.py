@@ -1,17 +1,15 @@
 """Which run starts when, with jobs that only pretend to work."""
 
-from concurrent.futures import Future
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from acn_lib import display
 from acn_lib.errors import SweepError
-from acn_lib.experiments import costs, provenance, resources, sweep
+from acn_lib.experiments import costs, launch, progress, provenance, resources, sweep
 from acn_lib.experiments.launch import Ending
-from acn_lib.experiments.parameters import read_request
 from acn_lib.experiments.plan import Plan, PlannedRun, make_plan
-from acn_lib.experiments.progress import Progress
+from acn_lib.experiments.request import read_request
 from acn_lib.results.folder import RunFolder
 
 
@@ -25,13 +23,11 @@ def waves(plan, monkeypatch):
     """The seeds that start together, when all that run end together."""
     started = [[]]
 
-    def submit(_, job):
-        started[-1].append(job["spec"]["seed"])
-        future = Future()
-        future.set_result(Ending(10, "pretended"))
-        return future
+    def start(job):
+        started[-1].append(job.planned.seed)
+        return SimpleNamespace(done=lambda: True, result=lambda: Ending(10, "pretended"), set_threads=lambda _: None)
 
-    monkeypatch.setattr(sweep.LocalExecutor, "submit", submit)
+    monkeypatch.setattr(launch, "RunProcess", start)
     monkeypatch.setattr(sweep.time, "sleep", lambda _: started.append([]))
     sweep.run_plan(plan)
     return started[:-1]
@@ -60,8 +56,8 @@ def test_a_resumable_run_is_timed_at_the_size_that_it_has_reached(tmp_path, monk
     request = read_request("main_comparison", results_dir=tmp_path, variants="acn")
     folder, timed = request.specs[0].folder(tmp_path), []
     folder.work.mkdir(parents=True)
-    folder.write_record({"format_version": 1, "status": "running", "steps": 900, "actor_topology": reached})
-    monkeypatch.setattr(costs, "seconds_per_update", lambda _, __, settings, ___: timed.append(settings.hidden) or 1)
+    folder.write_record(request.specs[0].record(actor_topology=reached))
+    monkeypatch.setattr(costs, "_update_seconds", lambda _, __, ___, settings: timed.append(settings.hidden) or 1)
     make_plan(request)  # With no checkpoint, it starts again.
     monkeypatch.setattr(RunFolder, "checkpoint_steps", lambda _: 300)
     make_plan(request)
@@ -71,7 +67,7 @@ def test_a_resumable_run_is_timed_at_the_size_that_it_has_reached(tmp_path, monk
 def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypatch):
     request = read_request("architecture_grid", results_dir=tmp_path, variants="td3")
     request.specs[0].folder(tmp_path).work.mkdir(parents=True)
-    request.specs[0].folder(tmp_path).publish({"format_version": 1, "status": "complete", "steps": 900}, [], [], None)
+    request.specs[0].folder(tmp_path).publish(request.specs[0].record(status="complete"), [], [], None)
     for edited in (False, True):
         monkeypatch.setattr(provenance, "commit", lambda edited=edited: ("abc", edited))
         text = str(make_plan(read_request("optimizer_reinit", results_dir=tmp_path, variants="td3")))
@@ -85,21 +81,14 @@ def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypa
     [(10, 0.2, "39 min"), (1800, 0.5, "30 min"), (6480, 0.9, "11 min")],
     ids=["a first generation without training", "as planned", "at half the planned pace"],
 )
-def test_the_time_left_of_an_hours_run(tmp_path, monkeypatch, capsys, elapsed, share, left):
-    plan, now = plan_of(tmp_path, [(3600, 1, 1)]), 0
-    steps = plan.runs[0].spec.steps
-    monkeypatch.setattr(display.time, "monotonic", lambda: now)
-    monkeypatch.setattr(RunFolder, "is_locked", lambda _: True)
-    monkeypatch.setattr(RunFolder, "attempt", lambda _: {"env_steps": round(share * steps), "steps": steps})
-    progress, now = Progress(plan), elapsed
-    progress.update(plan.runs)
-    assert f"about {left} left" in capsys.readouterr().out
+def test_the_time_left_of_an_hours_run(elapsed, share, left):
+    assert progress.seconds_left(elapsed, share, 3600) / 60 == pytest.approx(int(left.split()[0]), abs=0.5)
 
 
 def test_a_day_of_progress_stays_small(monkeypatch, capsys):
     now = 0
-    monkeypatch.setattr(display.time, "monotonic", lambda: now)
-    board = display.StatusBoard()
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    board = progress.StatusBoard()
     for now in range(86_400):  # noqa: B007
         if board.is_due():
             board.show("\n".join(["x" * 110] * 10))  # As large as a status gets.

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from acn_lib import load_policy
-from acn_lib.analysis import architectures, load_study, markup
+from acn_lib.analysis import architectures, load_study
 from acn_lib.config import ALGORITHM_VERSION
-from acn_lib.environments import make_env
-from acn_lib.experiments.parameters import read_request
-from acn_lib.topology import parse_topology
-from acn_lib.variants import EXPERIMENTS
+from acn_lib.config.topology import parse_topology
+from acn_lib.config.variants import EXPERIMENTS
+from acn_lib.experiments.request import read_request
+from acn_lib.policy.environments import make_env
+from acn_lib.results.tables import to_csv
 
 STUDY = load_study()
 EVOLVED = [run for run in STUDY.runs if run.variant == "acn" and run.finished]
@@ -43,4 +44,4 @@ def test_the_shipped_runs_are_the_whole_desk_profile_of_this_algorithm():
 
 
 def test_the_shipped_table_is_that_of_the_shipped_runs():
-    assert (STUDY.root / "tables/table1.csv").read_text() == markup.to_csv(architectures.table1(STUDY))
+    assert (STUDY.root / "tables/table1.csv").read_text() == to_csv(architectures.table1(STUDY))

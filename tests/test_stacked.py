@@ -10,11 +10,11 @@ from toys import context_of
 
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import draw_batches
+from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import make_backend, selection, trial
 from acn_lib.backends.stacked import graphs, stack, transfer
 from acn_lib.config import TD3Settings
 from acn_lib.errors import UsageError
-from acn_lib.threads import Threads
 
 aten = torch.ops.aten
 MIXED = [((16,), (16,)), ((9, 17, 5, 11), (33, 7)), ((16,), (16,)), ((16,), (20,)), ((16,), (16,)), ((13, 70, 9), (5,))]
@@ -96,10 +96,11 @@ def refuse(step):
 
 
 @pytest.mark.parametrize(("record", "cause"), [(refuse, "capture failed"), (lambda _: lambda: None, "replay differed")])
-def test_a_bad_graph_gives_a_warning_and_the_eager_step(record, cause):
+def test_a_bad_graph_gives_a_warning_and_the_eager_step(record, cause, monkeypatch):
     state = torch.ones(3)
+    monkeypatch.setattr(graphs, "capture", record)
     with pytest.warns(RuntimeWarning, match=cause):
-        step = graphs.checked_graph(lambda: state.mul_(2), [state], record)
+        step = graphs.checked_graph(lambda: state.mul_(2), [state])
     step()
     assert state.tolist() == [2, 2, 2]
 
@@ -111,8 +112,9 @@ def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch):
         step()  # As the warm-up of a real capture does.
         return lambda: replays.append(1) or step()
 
-    monkeypatch.setattr(stack, "_is_graphed", lambda _: True)
-    monkeypatch.setattr(stack, "checked_graph", lambda step, state: graphs.checked_graph(step, state, record))
+    monkeypatch.setattr(graphs, "capture", record)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     assert_trains_as_reference(make_backend("stacked"), MIXED[:1] * 2, (3, 1), TD3Settings())
     assert len(replays) == 2 + 7  # The two checks are made once, and the second phase reuses the graphs.
 
@@ -141,7 +143,7 @@ def two_cards(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(selection, "make_backend", make)
-    monkeypatch.setattr(trial, "seconds_per_update", lambda backend, *_: times[backend.name])
+    monkeypatch.setattr(trial, "seconds_per_update", lambda backend, **_: times[backend.name])
     return times
 
 

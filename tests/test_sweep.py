@@ -55,9 +55,9 @@ def test_one_failure_stays_one_failure(tmp_path):
     code, log = job.run(TOYS_BROKEN="1")
     raises, dies, nan, sound = job.folders
     assert code != 0 and "2 of 4 runs failed" in log and "the simulator broke" in log and "killed by SIGKILL" in log
-    assert [folder.attempt()["status"] for folder in (raises, dies)] == ["failed"] * 2
-    assert raises.attempt()["reason"] == "RuntimeError: the simulator broke"
-    assert (nan.result()["status"], sound.result()["status"]) == ("diverged", "complete")
+    assert [folder.attempt().status for folder in (raises, dies)] == ["failed"] * 2
+    assert raises.attempt().reason == "RuntimeError: the simulator broke"
+    assert (nan.result().status, sound.result().status) == ("diverged", "complete")
     assert len((nan.path / "curve.csv").read_text().splitlines()) > 1
 
     code, log = job.run()
@@ -82,4 +82,4 @@ def test_a_full_disk_stops_the_sweep_and_costs_no_result(tmp_path):
     (unlucky.checkpoint / f"{CHECKPOINT_STATE}.partial").symlink_to("/dev/full")
     code, log = job.run()
     assert code != 0 and "is full, so the sweep has stopped" in log
-    assert done.covers(200) and unlucky.result() is None and not waiting.path.exists()
+    assert done.is_done(200) and unlucky.result() is None and not waiting.path.exists()

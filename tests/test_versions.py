@@ -15,8 +15,8 @@ from acn_lib import compare, evolve, load_policy
 from acn_lib.algorithm import baseline, evolution
 from acn_lib.algorithm.rollout import noiseless_returns
 from acn_lib.config import ALGORITHM_VERSION, ACNSettings, TD3Settings
-from acn_lib.experiments.checkpoint import Checkpoints
-from acn_lib.results.folder import FORMAT_VERSION
+from acn_lib.results.checkpoint import Checkpoints
+from acn_lib.results.record import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 NUMBERS = STORED / f"algorithm-{ALGORITHM_VERSION}.json"
@@ -67,7 +67,7 @@ def test_stored_results_policies_and_checkpoints_open_whole(folder):
         record = json.loads((run / "run.json").read_text())
         context = context_of(record["algorithm"])
         state, history = Checkpoints(run / "work" / "checkpoint").load(context.new_replay())
-        assert state.env_steps == len(state.replay) == history["curve"][-1]["env_steps"] == 400
+        assert state.env_steps == len(state.replay) == history.tested_steps == 400
         assert np.array_equal(state.actor.params, load_policy(run).network.params)
         returns = noiseless_returns(state.actor, context, 400)
         assert np.mean(returns) == pytest.approx(record["test_return"], rel=1e-3)

@@ -12,9 +12,9 @@ from gymnasium.spaces import Box
 from acn_lib.algorithm.context import Context
 from acn_lib.algorithm.network import Agent
 from acn_lib.algorithm.task import Task
+from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import make_backend
-from acn_lib.threads import Threads
-from acn_lib.variants import configure
+from acn_lib.config.variants import configure
 
 SMALL = {
     "hidden": (16,),

@@ -11,9 +11,9 @@ from acn_lib.algorithm.network import Agent, Floats, Network
 from acn_lib.algorithm.replay import Indices, Replay
 from acn_lib.algorithm.task import Task
 from acn_lib.algorithm.td3 import Phase
+from acn_lib.algorithm.threads import Threads
 from acn_lib.config import ACNSettings, Settings
 from acn_lib.errors import Diverged
-from acn_lib.threads import Threads
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings, covariant=True)
 Item = TypeVar("Item")

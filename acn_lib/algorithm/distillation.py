@@ -7,8 +7,8 @@ from torch.nn.functional import mse_loss
 
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.replay import Indices, Replay
+from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import ACNSettings
-from acn_lib.threads import stop_if_cancelled
 
 
 def learning_rates(updates: int, settings: ACNSettings) -> NDArray[np.float64]:

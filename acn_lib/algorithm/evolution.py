@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from acn_lib.algorithm.context import Context, Purpose, check_finite
-from acn_lib.algorithm.mutation import apply_operator
+from acn_lib.algorithm.mutation import DistillErrors, apply_operator
 from acn_lib.algorithm.network import Agent, Floats, Network, new_agent
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.rollout import Episode, exploring, play_episode
@@ -27,7 +27,7 @@ class Individual:
     actor_parent: int | None = None
     critic_parent: int | None = None
     mutation: str = "initial"
-    distill_errors: tuple[float, ...] = ()
+    distill_errors: DistillErrors | None = None
     elite: bool = False  # Whether it came unchanged from the generation before.
     fitness: float = float("nan")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,13 +17,21 @@ ERROR_ROWS = 500
 """Transitions on which the distillation error is recorded. They take no part in training."""
 
 
+class DistillErrors(NamedTuple):
+    """Equation 1's loss before and after distillation. The critics' is their mean."""
+
+    actor_before: float
+    actor_after: float
+    critic_before: float
+    critic_after: float
+
+
 @dataclass(frozen=True, eq=False)
 class Mutant(Agent):
     """An agent with a note of the mutation that made it."""
 
     mutation: str
-    # After growth: actor before and after, critics before and after.
-    distill_errors: tuple[float, ...] = ()
+    distill_errors: DistillErrors | None = None  # Only after growth.
 
 
 def mutate(
@@ -114,17 +123,22 @@ def _errors(
     distilled: Agent,
     replay: Replay,
     rng: np.random.Generator,
-) -> tuple[float, ...]:
-    """Equation 1's loss for the actor before and after distillation, then the critics' mean likewise."""
+) -> DistillErrors:
     rows = replay.rows[replay.draw(ERROR_ROWS, rng)]
-    wanted, before, after = (
-        [net(rows[:, : net.sizes[0]]) for net in agent.networks]
-        for agent in (parent, grown, distilled)
-    )
-    return tuple(
-        float(np.mean(np.subtract(outputs[part], wanted[part], dtype=np.float64) ** 2))
-        for part in (slice(0, 1), slice(1, None))
-        for outputs in (before, after)
+
+    def loss(child: Agent, part: slice) -> float:
+        wanted, given = (
+            [net(rows[:, : net.sizes[0]]) for net in agent.networks[part]]
+            for agent in (parent, child)
+        )
+        return float(np.mean(np.subtract(given, wanted, dtype=np.float64) ** 2))
+
+    actor, critics = slice(0, 1), slice(1, None)
+    return DistillErrors(
+        actor_before=loss(grown, actor),
+        actor_after=loss(distilled, actor),
+        critic_before=loss(grown, critics),
+        critic_after=loss(distilled, critics),
     )
 
 
@@ -174,4 +188,4 @@ def apply_operator(
     actor, *critics = (
         replace(net, params=np.array(net.params, np.float32)) for net in child.networks
     )
-    return Mutant(actor, tuple(critics), name, getattr(child, "distill_errors", ()))
+    return Mutant(actor, tuple(critics), name, getattr(child, "distill_errors", None))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from acn_lib.config import Settings
-from acn_lib.topology import parameter_count
+from acn_lib.config.topology import parameter_count
 
 Floats = NDArray[np.float32]
 

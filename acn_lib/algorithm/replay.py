@@ -23,9 +23,7 @@ class Replay:
     def __init__(self, capacity: int, state_size: int, action_size: int) -> None:
         self.field_sizes = [state_size, action_size, 1, 1, state_size]
         # The system hands over the memory only as it is first written.
-        self.rows: Floats = np.zeros(
-            (capacity, row_size(state_size, action_size)), np.float32
-        )
+        self.rows: Floats = np.zeros((capacity, sum(self.field_sizes)), np.float32)
         self.added = 0  # All rows so far. Row number n lies at n % capacity.
 
     def __len__(self) -> int:

@@ -9,9 +9,9 @@ import numpy as np
 from acn_lib.algorithm.context import Context, Purpose
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.task import Task
+from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import Settings
 from acn_lib.errors import Diverged
-from acn_lib.threads import stop_if_cancelled
 
 Behaviour = Callable[[Floats], Floats]
 """From a state to an action in [-1, 1]."""

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import mse_loss
+from torch.optim import Adam
 
 from acn_lib.algorithm.network import Agent, Floats
 from acn_lib.algorithm.replay import Indices, Replay
+from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import Settings
-from acn_lib.threads import stop_if_cancelled
 
 CHUNK = 100
 """Updates whose randomness is drawn at once. A backend returns to Python, and hears Ctrl-C, in between."""
@@ -71,16 +74,8 @@ def train(
     """A phase's updates: clipped double Q, target smoothing and a delayed actor."""
     learner = phase.learner
     policy, value = learner.agent.actor.forward, learner.agent.critics[0].forward
-    live = [
-        torch.tensor(net.params, device=device, requires_grad=True)
-        for net in learner.agent.networks
-    ]
-    targets = [
-        torch.tensor(net.params, device=device) for net in learner.target.networks
-    ]
+    live, targets, actor_adam, critic_adam = _to_torch(learner, settings, device)
     (actor, *critics), (target_actor, *target_critics) = live, targets
-    actor_adam = _adam([actor], learner.moments[:1], learner.actor_steps, settings)
-    critic_adam = _adam(critics, learner.moments[1:], learner.critic_steps, settings)
 
     updates = (update for chunk in phase.batches for update in zip(*chunk, strict=True))
     for indices, normal in updates:
@@ -91,16 +86,13 @@ def train(
         noise = torch.as_tensor(normal, device=device) * settings.target_noise
         noise = noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)
         next_action = (policy(target_actor, next_state) + noise).clamp(-1, 1)
-        next_values = [
-            value(critic, torch.cat([next_state, next_action], 1))
-            for critic in target_critics
-        ]
+        next_pair = torch.cat([next_state, next_action], 1)
+        next_values = [value(critic, next_pair) for critic in target_critics]
         target = reward + settings.discount * alive * torch.minimum(*next_values)
 
         # Both critics move towards it.
-        first, second = (
-            value(critic, torch.cat([state, action], 1)) for critic in critics
-        )
+        pair = torch.cat([state, action], 1)
+        first, second = (value(critic, pair) for critic in critics)
         critic_adam.zero_grad()
         (mse_loss(first, target) + mse_loss(second, target)).backward()
         critic_adam.step()
@@ -117,31 +109,36 @@ def train(
             for old, new in zip(targets, live, strict=True):
                 old.lerp_(new.detach(), settings.tau)
 
+    _from_torch(learner, live, targets, actor_adam.state | critic_adam.state)
+
+
+def _to_torch(
+    learner: Learner, settings: Settings, device: str
+) -> tuple[list[Tensor], list[Tensor], Adam, Adam]:
+    """A learner's live and target parameters, and its actor's and critics' optimisers."""
+    tensor = partial(torch.tensor, device=device)
+    live = [tensor(net.params, requires_grad=True) for net in learner.agent.networks]
+    targets = [tensor(net.params) for net in learner.target.networks]
+    actor_adam = Adam(live[:1], settings.learning_rate)
+    critic_adam = Adam(live[1:], settings.learning_rate)
+    for params, (mean, square) in zip(live, learner.moments, strict=True):
+        is_actor = params is live[0]
+        steps = learner.actor_steps if is_actor else learner.critic_steps
+        (actor_adam if is_actor else critic_adam).state[params] = {
+            "step": torch.tensor(float(steps)),
+            "exp_avg": tensor(mean),
+            "exp_avg_sq": tensor(square),
+        }
+    return live, targets, actor_adam, critic_adam
+
+
+def _from_torch(
+    learner: Learner, live: list[Tensor], targets: list[Tensor], adam: dict[Tensor, Any]
+) -> None:
+    """Bring the learner up to date with what `_to_torch` made of it."""
     networks = learner.agent.networks + learner.target.networks
     for network, params in zip(networks, live + targets, strict=True):
         network.params[:] = params.numpy(force=True)
-    states = [
-        actor_adam.state[actor],
-        *(critic_adam.state[critic] for critic in critics),
-    ]
-    for moments, adam in zip(learner.moments, states, strict=True):
-        averages = torch.stack([adam["exp_avg"], adam["exp_avg_sq"]])
-        moments[:] = averages.numpy(force=True)
-
-
-def _adam(
-    params: list[torch.Tensor],
-    moments: tuple[Floats, ...],
-    steps: int,
-    settings: Settings,
-) -> torch.optim.Adam:
-    """An optimiser that goes on from a learner's state."""
-    adam = torch.optim.Adam(params, lr=settings.learning_rate)
-    for tensor, pair in zip(params, moments, strict=True):
-        mean, square = torch.tensor(pair, device=tensor.device)
-        adam.state[tensor] = {
-            "step": torch.tensor(float(steps)),
-            "exp_avg": mean,
-            "exp_avg_sq": square,
-        }
-    return adam
+    for (mean, square), params in zip(learner.moments, live, strict=True):
+        mean[:] = adam[params]["exp_avg"].numpy(force=True)
+        square[:] = adam[params]["exp_avg_sq"].numpy(force=True)

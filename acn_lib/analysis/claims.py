@@ -1,104 +1,58 @@
 """The paper's claims, each as some contrasts and a rule that joins their verdicts."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from acn_lib.analysis import markup
-from acn_lib.analysis.architectures import actor_parameters
-from acn_lib.analysis.curves import last_test, scores, shared_budget
-from acn_lib.analysis.figures import on_one_machine
+from acn_lib.analysis import markup, statistics
+from acn_lib.analysis.curves import last_tests, on_one_machine, shared_budget
+from acn_lib.analysis.curves import select as runs_of
 from acn_lib.analysis.published import PAPER_GRID, TABLE_1
-from acn_lib.analysis.statistics import CONTRADICTED, SUPPORTED, UNDECIDED, Contrast, Estimate, holm
+from acn_lib.analysis.statistics import CONTRADICTED, MARGIN, SUPPORTED, UNDECIDED
 from acn_lib.analysis.study import Study
-from acn_lib.results.reading import SavedRun
-from acn_lib.variants import EXPERIMENTS
+from acn_lib.config.variants import EXPERIMENTS
 
 OVERHEAD = 2  # The paper puts no number on a "small" or "minor" overhead. We allow up to this factor.
+EVIDENCE_COLUMNS = ["claim", "task", "quantity", "steps", "seeds", "estimate", "low", "high", "needed", "verdict"]
 
-EVIDENCE_COLUMNS = ("claim", "task", "quantity", "steps", "seeds", "estimate", "low", "high", "needed", "verdict")
 
+class Contrast(NamedTuple):
+    """The hypothesis that ``ours`` is ``on par`` with ``theirs`` on a task, or ``better``, ``smaller`` or ``quick``."""
 
-@dataclass(frozen=True)
-class Evidence:
+    kind: str
     task: str
-    quantity: str
-    steps: int
-    contrast: Contrast
-    variants: tuple[str, str]
-    diverged: int = 0
-    is_ratio: bool = False  # The contrast is of logarithms, of theirs over ours.
-    estimate: Estimate = Estimate(math.nan)  # noqa: RUF009
-
-    @property
-    def verdict(self) -> str:
-        return self.contrast.verdict(self.estimate)
-
-    def row(self, claim: str) -> tuple[object, ...]:
-        (value, low, high), threshold = self.estimate, self.contrast.threshold
-        numbers = np.exp(np.negative([value, high, low])) if self.is_ratio else (value, low, high)
-        needed = f"< {math.exp(-threshold):g}" if self.is_ratio else f"> {threshold:,.0f}"
-        counts = len(self.contrast.ours), len(self.contrast.theirs)
-        seeds = "{} and {}".format(*(reversed(counts) if self.is_ratio else counts))
-        seeds += f" ({self.diverged} diverged)" if self.diverged else ""
-        known = None if math.isnan(value) else needed
-        return claim, self.task, self.quantity, self.steps or None, seeds, *numbers, known, self.verdict
+    ours: str
+    theirs: str = "td3"
+    head_start: int = 1  # Ours gets so many times the steps.
 
 
-Rule = Callable[[Sequence[Evidence]], str]
-
-
-def everywhere(evidence: Sequence[Evidence]) -> str:
-    verdicts = {one.verdict for one in evidence}
+def everywhere(evidence: pd.DataFrame) -> str:
+    verdicts = set(evidence.verdict)
     return CONTRADICTED if CONTRADICTED in verdicts else SUPPORTED if verdicts == {SUPPORTED} else UNDECIDED
 
 
-def somewhere(evidence: Sequence[Evidence]) -> str:
-    verdicts = {one.verdict for one in evidence}
+def somewhere(evidence: pd.DataFrame) -> str:
+    verdicts = set(evidence.verdict)
     return SUPPORTED if SUPPORTED in verdicts else CONTRADICTED if verdicts == {CONTRADICTED} else UNDECIDED
 
 
-def no_overall_winner(evidence: Sequence[Evidence]) -> str:
+def no_overall_winner(evidence: pd.DataFrame) -> str:
     """Supported if every topology is beaten on some task, and contradicted if one beats all others on all."""
-    losers = [{SUPPORTED: one.variants[1], CONTRADICTED: one.variants[0]}.get(one.verdict) for one in evidence]
-    if set(losers) >= set(PAPER_GRID):
+    won, lost = evidence[evidence.verdict == SUPPORTED], evidence[evidence.verdict == CONTRADICTED]
+    if {*won.theirs, *lost.ours} >= set(PAPER_GRID):
         return SUPPORTED
-    for variant in PAPER_GRID:
-        if all(
-            loser not in (None, variant) for loser, one in zip(losers, evidence, strict=True) if variant in one.variants
-        ):
-            return CONTRADICTED
-    return UNDECIDED
+    wins = pd.concat([won.ours, lost.theirs]).value_counts()
+    return CONTRADICTED if (wins == evidence.task.nunique() * (len(PAPER_GRID) - 1)).any() else UNDECIDED
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(NamedTuple):
     key: str
     text: str
-    evidence: list[Evidence]
-    rule: Rule = everywhere
-
-    @property
-    def verdict(self) -> str:
-        return self.rule(self.evidence)
-
-    @property
-    def decisive(self) -> Evidence:
-        """The contrast that stands for the claim: the least favourable, or the most if one is enough."""
-
-        def favour(one: Evidence) -> tuple[int, float]:
-            size = 1 if one.is_ratio else abs(one.contrast.theirs.mean()) or 1
-            margin = (one.estimate.value - one.contrast.threshold) / size
-            return (CONTRADICTED, UNDECIDED, SUPPORTED).index(one.verdict), margin
-
-        known = [one for one in self.evidence if not math.isnan(one.estimate.value)]
-        if self.rule is no_overall_winner:
-            return max(known, key=lambda one: (one.verdict != UNDECIDED, abs(favour(one)[1])), default=self.evidence[0])
-        return (max if self.rule is somewhere else min)(known, key=favour, default=self.evidence[0])
+    verdict: str
+    evidence: pd.DataFrame
 
 
 def judge(study: Study) -> list[Claim]:
@@ -107,95 +61,74 @@ def judge(study: Study) -> list[Claim]:
     humanoid, ant = study.paper_task("Humanoid"), study.paper_task("Ant")
     others, reinit = [task for task in tasks if task != humanoid], EXPERIMENTS["optimizer_reinit"][1:]
 
-    def on_par(task: str, variant: str, steps_factor: int = 1) -> Evidence:
-        return _returns(study, task, (variant, "td3"), Contrast.on_par, steps_factor)
+    def claim(key: str, text: str, contrasts: list[Contrast], rule: Callable[..., str] = everywhere) -> Claim:
+        evidence = _evidence(study.frame, contrasts).assign(claim=key)
+        return Claim(key, text, rule(evidence), evidence)
 
-    def better(task: str, variant: str, other: str = "td3") -> Evidence:
-        return _returns(study, task, (variant, other), Contrast)
+    def each(kind: str, tasks: list[str], *variants: str, head_start: int = 1) -> list[Contrast]:
+        return [Contrast(kind, task, variant, head_start=head_start) for task in tasks for variant in variants]
 
-    claims = [
-        Claim("acn", "ACN matches or beats TD3 on every task", [on_par(task, "acn") for task in tasks]),
-        Claim("acn-fixed", "ACN-fixed matches or beats TD3 on every task", [on_par(t, "acn-fixed") for t in tasks]),
-        Claim("humanoid", "ACN beats TD3 on Humanoid", [better(humanoid, "acn")]),
-        Claim("ant", "ACN-fixed beats TD3 on Ant", [better(ant, "acn-fixed")]),
-        Claim(
-            "smaller",
-            "On the other four tasks, ACN is on par with a smaller actor",
-            [one for task in others for one in (_size(study, task), on_par(task, "acn"))],
-        ),
-        Claim(
-            "topology",
-            "The best TD3 topology differs by task",
-            [better(task, *pair) for task in tasks for pair in combinations(PAPER_GRID, 2)],
-            no_overall_winner,
-        ),
-        Claim("400", "[400] is the best on Humanoid", [better(humanoid, "td3-400", other) for other in PAPER_GRID[1:]]),
-        Claim("no-harm", "Re-initialisation does no harm", [on_par(task, name) for task in tasks for name in reinit]),
-        Claim("targets", "Fresh targets can help", [better(task, "td3-reinit-target") for task in tasks], somewhere),
-        Claim("steps", "ACN needs few extra steps", [on_par(task, "acn", OVERHEAD) for task in tasks]),
-        Claim("computation", "ACN needs little extra computation", [_time(study, task) for task in tasks]),
+    duels = [Contrast("better", task, *pair) for task in tasks for pair in combinations(PAPER_GRID, 2)]
+    smaller = each("smaller", others, "acn") + each("on par", others, "acn")
+    return [
+        claim("acn", "ACN matches or beats TD3 on every task", each("on par", tasks, "acn")),
+        claim("acn-fixed", "ACN-fixed matches or beats TD3 on every task", each("on par", tasks, "acn-fixed")),
+        claim("humanoid", "ACN beats TD3 on Humanoid", each("better", [humanoid], "acn")),
+        claim("ant", "ACN-fixed beats TD3 on Ant", each("better", [ant], "acn-fixed")),
+        claim("smaller", "On the other four tasks, ACN is on par with a smaller actor", smaller),
+        claim("topology", "The best TD3 topology differs by task", duels, no_overall_winner),
+        claim("400", "[400] is the best on Humanoid", [one for one in duels if one[1:3] == (humanoid, "td3-400")]),
+        claim("no-harm", "Re-initialisation does no harm", each("on par", tasks, *reinit)),
+        claim("targets", "Fresh targets can help", each("better", tasks, "td3-reinit-target"), somewhere),
+        claim("steps", "ACN needs few extra steps", each("on par", tasks, "acn", head_start=OVERHEAD)),
+        claim("computation", "ACN needs little extra computation", each("quick", tasks, "acn")),
     ]
-    return [replace(claim, evidence=_with_intervals(claim.evidence)) for claim in claims]
+
+
+def _evidence(runs: pd.DataFrame, contrasts: list[Contrast]) -> pd.DataFrame:
+    table, measured = pd.DataFrame(contrasts), [_measure(runs, contrast) for contrast in contrasts]
+    table["quantity"], table["steps"], estimates, table["needed"] = map(list, zip(*measured, strict=True))
+    table["seeds"] = ["{} and {}".format(*estimate.seeds) for estimate in estimates]
+    table["estimate"] = [estimate.value for estimate in estimates]
+    table[["low", "high"]] = statistics.holm(estimates, list(table.needed))
+    return table.assign(verdict=list(map(statistics.verdict, table.low, table.high, table.needed)))
+
+
+def _measure(runs: pd.DataFrame, one: Contrast) -> tuple[str, int, statistics.Estimate, float]:
+    """What is compared, at how many steps, the difference, and what that must exceed."""
+    both = runs_of(runs, one.task, one.ours, one.theirs)
+    both = on_one_machine(both)[0] if one.kind == "quick" else both
+    steps = shared_budget(both) if both.variant.nunique() == 2 else 0
+    ours = last_tests(both[both.variant == one.ours], steps)
+    theirs = last_tests(both[both.variant == one.theirs], steps / one.head_start)
+    if one.kind == "smaller":
+        saving = statistics.difference(theirs.actor_parameters, ours.actor_parameters)
+        return "actor parameters, td3 − acn", steps, saving, 0
+    if one.kind == "quick":  # Per step, since the two last tests may lie a generation apart.
+        paces = [np.log2(side.cpu_seconds / side.env_steps) for side in (theirs, ours)]
+        return "log₂ CPU time, td3 − acn", steps, statistics.difference(*paces), -np.log2(OVERHEAD)
+    needed = -MARGIN * abs(theirs.test_return.mean()) if one.kind == "on par" else 0
+    when = f" at 1/{one.head_start} of the steps" if one.head_start > 1 else ""
+    gap = statistics.difference(ours.test_return, theirs.test_return)
+    return f"return, {one.ours} − {one.theirs}{when}", steps, gap, needed
 
 
 def verdict_table(claims: Sequence[Claim]) -> pd.DataFrame:
-    """A row for each claim: its verdict, with the contrast that decides it."""
-    rows = [(*claim.decisive.row(claim.text)[:-1], claim.verdict) for claim in claims]
-    return pd.DataFrame(rows, columns=list(EVIDENCE_COLUMNS))
-
-
-def save_verdicts(study: Study, claims: Sequence[Claim]) -> str:
-    """Write ``tables/claims.md``, and say where."""
-    text = markup.to_markdown(verdict_table(claims), "The paper's claims, by the rules of docs/analysis.md.")
-    return f"Wrote {study.write('tables/claims.md', text.encode())}."
+    """A row for each claim."""
+    rows = [(one.text, one.evidence.steps.max() or None, one.evidence.seeds.min(), one.verdict) for one in claims]
+    return pd.DataFrame(rows, columns=["claim", "steps", "seeds", "verdict"])
 
 
 def evidence_table(claims: Sequence[Claim]) -> pd.DataFrame:
     """A row for each contrast of these claims."""
-    return pd.DataFrame(
-        [one.row(claim.key) for claim in claims for one in claim.evidence], columns=list(EVIDENCE_COLUMNS)
-    )
+    return pd.concat([claim.evidence for claim in claims], ignore_index=True)[EVIDENCE_COLUMNS]
 
 
 def select(claims: Sequence[Claim], *keys: str) -> list[Claim]:
     return [claim for claim in claims if claim.key in keys]
 
 
-def _with_intervals(evidence: Sequence[Evidence]) -> list[Evidence]:
-    estimates = holm([one.contrast for one in evidence])
-    return [replace(one, estimate=estimate) for one, estimate in zip(evidence, estimates, strict=True)]
-
-
-def _pair(study: Study, task: str, variants: tuple[str, str]) -> tuple[list[SavedRun], list[SavedRun], int]:
-    ours, theirs = (study.finished(task, variant) for variant in variants)
-    return ours, theirs, shared_budget(ours + theirs) if ours and theirs else 0
-
-
-def _returns(
-    study: Study, task: str, variants: tuple[str, str], kind: Callable[..., Contrast], steps_factor: int = 1
-) -> Evidence:
-    ours, theirs, steps = _pair(study, task, variants)
-    quantity = "return, {} − {}".format(*variants) + f" at 1/{steps_factor} of the steps" * (steps_factor > 1)
-    contrast = kind(scores(ours, steps), scores(theirs, steps / steps_factor))
-    return Evidence(task, quantity, steps, contrast, variants, sum(run.diverged for run in ours + theirs))
-
-
-def _size(study: Study, task: str) -> Evidence:
-    *sides, steps = _pair(study, task, variants := ("td3", "acn"))
-    td3, acn = (
-        np.array([actor_parameters(r, last_test(r, steps).actor_topology) for r in runs], float) for runs in sides
-    )
-    return Evidence(task, "actor parameters, td3 − acn", steps, Contrast(td3, acn), variants)
-
-
-def _time(study: Study, task: str) -> Evidence:
-    """CPU time per step, since the two last tests may lie a generation apart."""
-    variants = ("td3", "acn")
-    timed, _ = on_one_machine({task: {variant: study.finished(task, variant) for variant in variants}})
-    sides = [timed[task].get(variant, []) for variant in variants]
-    steps = shared_budget([*sides[0], *sides[1]]) if all(sides) else 0
-    with np.errstate(divide="ignore", invalid="ignore"):
-        td3, acn = (np.log(scores(side, steps, "cpu_seconds") / scores(side, steps, "env_steps")) for side in sides)
-    return Evidence(
-        task, "CPU time, acn / td3", steps, Contrast(td3, acn, -math.log(OVERHEAD)), variants, is_ratio=True
-    )
+def save_verdicts(study: Study, claims: Sequence[Claim]) -> str:
+    """Write ``tables/claims.md``, and say where."""
+    text = markup.to_markdown(verdict_table(claims), "The paper's claims, by the rules of docs/analysis.md.")
+    return study.write({"tables/claims.md": text.encode()})

@@ -1,55 +1,46 @@
-"""Scores and mean curves. A point of a curve stands for the steps after it, and never for those before."""
-
-from collections.abc import Iterable, Sequence
+"""From the frame of tests to budgets, last tests and mean curves."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from acn_lib.results.reading import SavedRun
+from acn_lib import display
+from acn_lib.analysis.frame import ABOUT_A_RUN, RUN
 
-MEAN_COLUMNS = ("env_steps", "updates", "cpu_seconds", "test_return", "seed_sd", "seeds")
+MEAN_COLUMNS = ["env_steps", "updates", "cpu_seconds", "test_return", "seed_sd", "seeds"]
 
 
-def shared_budget(runs: Iterable[SavedRun]) -> int:
+def select(runs: pd.DataFrame, task: str, *variants: str) -> pd.DataFrame:
+    return runs[(runs.task == task) & runs.variant.isin(variants)]
+
+
+def shared_budget(runs: pd.DataFrame) -> int:
     """The most steps that all of these runs were given. A run that diverged sets no limit: more would not help it."""
-    runs = list(runs)
-    return min((run.steps for run in runs if not run.diverged), default=max((run.steps for run in runs), default=0))
+    return int(min(runs.steps[runs.status != "diverged"], default=max(runs.steps, default=0)))
 
 
-def last_test(run: SavedRun, steps: float) -> pd.Series:
-    """The run's last test at or before ``steps``. It is all NaN if there is none."""
-    earlier = run.curve[run.curve.env_steps <= steps]
-    return earlier.iloc[-1] if len(earlier) else pd.Series(np.nan, run.curve.columns)
+def last_tests(runs: pd.DataFrame, steps: float) -> pd.DataFrame:
+    """A row for each run: its last test at or before ``steps``, never its best. It is NaN if there is none."""
+    tests = runs[runs.env_steps <= steps].drop_duplicates(RUN, keep="last").drop(columns=ABOUT_A_RUN[3:])
+    return runs[ABOUT_A_RUN].drop_duplicates(RUN).merge(tests, "left", RUN)
 
 
-def scores(runs: Iterable[SavedRun], steps: float, column: str = "test_return") -> NDArray[np.float64]:
-    """Each run's score: the return of its last test by ``steps``, never its best."""
-    return np.array([last_test(run, steps)[column] for run in runs], float)
-
-
-def mean_curve(runs: Sequence[SavedRun]) -> pd.DataFrame:
+def mean_curve(seeds: pd.DataFrame) -> pd.DataFrame:
     """The mean over seeds and their standard deviation, over just those steps where every seed has data."""
-    if not runs or any(run.curve.empty for run in runs):
-        return pd.DataFrame(columns=list(MEAN_COLUMNS), dtype=float)
-    curves = [run.curve.set_index("env_steps")[list(MEAN_COLUMNS[1:4])] for run in runs]
-    steps = np.unique(np.concatenate([curve.index for curve in curves]))
-    first, last = max(curve.index[0] for curve in curves), min(curve.index[-1] for curve in curves)
-    grid = pd.Index(steps[(first <= steps) & (steps <= last)], name="env_steps")
-    held = pd.concat([curve.reindex(grid, method="ffill") for curve in curves]).groupby("env_steps")
-    return held.mean().assign(seed_sd=held.test_return.std(), seeds=len(runs)).reset_index()
+    held = seeds.pivot(index="env_steps", columns="seed", values=MEAN_COLUMNS[1:4]).ffill(limit_area="inside").dropna()
+    tests = held.stack().groupby("env_steps")
+    return tests.mean().assign(seed_sd=tests.test_return.std(), seeds=seeds.seed.nunique()).reset_index()
 
 
-def once_per_round(mean: pd.DataFrame, runs: Sequence[SavedRun]) -> pd.DataFrame:
-    """The ends of a mean curve, and each point by which every seed has been tested anew.
+def aligned(seeds: pd.DataFrame, column: str, steps: pd.Series) -> pd.DataFrame:
+    """Each seed's ``column`` at these steps, with straight lines between its tests."""
+    return pd.DataFrame({seed: np.interp(steps, run.env_steps, run[column]) for seed, run in seeds.groupby("seed")})
 
-    Seeds are tested at slightly different steps, so a line through all the points would be a staircase.
-    """
-    if mean.empty:
-        return mean
-    tests_so_far = np.column_stack([run.curve.env_steps.searchsorted(mean.env_steps, "right") for run in runs])
-    kept = [0]
-    for row in range(1, len(mean)):
-        if row == len(mean) - 1 or (tests_so_far[row] > tests_so_far[kept[-1]]).all():
-            kept.append(row)
-    return mean.iloc[kept]
+
+def on_one_machine(runs: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Only the runs that were timed on the commonest hardware and backend, and a sentence that says so."""
+    machines = runs.drop_duplicates(RUN).machine
+    commonest = next(iter(machines.mode()), "no single machine")
+    note = f"Timed on {commonest}."
+    if others := (machines != commonest).sum():
+        note += f" Left out: {display.plural(others, 'run')} timed elsewhere."
+    return runs[runs.machine == commonest], note

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from acn_lib.analysis.study import Study
+from acn_lib.config.topology import parse_topology
 from acn_lib.results.reading import SavedRun
-from acn_lib.topology import parse_topology
 
 DRIFT_LINEAGES = 500
 GROWTH_COLUMNS = ("task", "seed", "generations", "actor", "nodes", "layers", "drift_nodes", "drift_layers")
@@ -17,14 +17,19 @@ OPERATOR_COLUMNS = ("mutation", "children", "fittest", "fittest_percent", "beat_
 
 def evolved_runs(study: Study, variant: str = "acn") -> dict[str, list[SavedRun]]:
     """For each task, the finished runs that have a population to show."""
-    return {task: [run for run in study.finished(task, variant) if len(run.generations)] for task in study.tasks}
+    runs = [run for run in study.runs if run.finished and run.variant == variant and len(run.generations)]
+    return {task: own for task in study.tasks if (own := [run for run in runs if run.env == task])}
+
+
+def with_sizes(generations: pd.DataFrame) -> pd.DataFrame:
+    """The table with each actor's hidden ``nodes`` and ``layers``."""
+    shapes = generations.actor_topology.map(parse_topology)
+    return generations.assign(nodes=shapes.map(sum), layers=shapes.map(len))
 
 
 def fittest(generations: pd.DataFrame) -> pd.DataFrame:
-    """The fittest individual of each generation, with its actor's hidden ``nodes`` and ``layers``."""
-    best = generations.loc[generations.groupby("generation").fitness.idxmax()]
-    shapes = [parse_topology(topology) for topology in best.actor_topology]
-    return best.assign(nodes=list(map(sum, shapes)), layers=list(map(len, shapes)))
+    """The fittest individual of each generation, with its sizes."""
+    return with_sizes(generations.loc[generations.groupby("generation").fitness.idxmax()])
 
 
 def drift(settings: Mapping[str, Any], generations: int) -> pd.DataFrame:
@@ -48,7 +53,7 @@ def growth(study: Study) -> pd.DataFrame:
     for task, runs in evolved_runs(study).items():
         for run in runs:
             last = fittest(run.generations).iloc[-1]
-            alone = drift(run.record["settings"], last.generation).iloc[-1]
+            alone = drift(run.settings, last.generation).iloc[-1]
             rows.append((task, run.seed, last.generation, last.actor_topology, last.nodes, last.layers, *alone))
     return pd.DataFrame(rows, columns=list(GROWTH_COLUMNS))
 

@@ -1,5 +1,7 @@
 """Other people's figures, which are shown beside ours and never mixed with them."""
 
+from collections.abc import Iterable
+
 # Table 1 of Franke, Köhler, Awad and Hutter (arXiv:1910.12824): ACN's best actor, and the best of the TD3 grid.
 TABLE_1 = {
     "Hopper": ((136, 72), (200, 150)),
@@ -25,3 +27,8 @@ def family(env: str) -> str:
     """``Hopper-v5`` without its version."""
     name, _, version = env.rpartition("-v")
     return name if version.isdigit() else env
+
+
+def in_paper_order(tasks: Iterable[str]) -> list[str]:
+    order = {name: place for place, name in enumerate(TABLE_1)}
+    return sorted(set(tasks), key=lambda task: (order.get(family(task), len(order)), task))

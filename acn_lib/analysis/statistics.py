@@ -1,88 +1,73 @@
-"""Intervals and verdicts. docs/analysis.md states the rules and why they were chosen."""
+"""Estimates with their intervals. docs/analysis.md states the rules and why they were chosen."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 Sample = NDArray[np.float64]
 
 ALPHA = 0.05
 MIN_SEEDS = 3
-MARGIN = 0.1  # "On par" allows this share of the baseline's mean.
+MARGIN = 0.1  # "On par" allows this share of the baseline.
 RESAMPLES = 2000
 
 SUPPORTED, CONTRADICTED, UNDECIDED = "supported", "contradicted", "not enough data"
 
 
 class Estimate(NamedTuple):
+    """A number computed from the means of independent groups of seeds."""
+
     value: float
-    low: float = math.nan
-    high: float = math.nan
-
-
-@dataclass(frozen=True, eq=False)
-class Contrast:
-    """The hypothesis that the mean of ``ours`` exceeds the mean of ``theirs`` by more than ``threshold``."""
-
-    ours: Sample
-    theirs: Sample
-    threshold: float = 0
-
-    @classmethod
-    def on_par(cls, ours: Sample, theirs: Sample) -> "Contrast":
-        return cls(ours, theirs, -MARGIN * abs(theirs.mean()) if len(theirs) else math.nan)
-
-    @property
-    def difference(self) -> float:
-        return float(self.ours.mean() - self.theirs.mean()) if len(self.ours) and len(self.theirs) else math.nan
+    variances: Sample  # Of the value, were each group a single seed.
+    seeds: Sample
 
     @property
     def testable(self) -> bool:
-        return min(len(self.ours), len(self.theirs)) >= MIN_SEEDS and math.isfinite(self.difference)
+        return self.seeds.min() >= MIN_SEEDS and math.isfinite(self.value)
 
-    def _welch(self) -> Any:
-        """The distribution of the difference, or None if no seed differs from another. One side may be constant."""
-        sizes = np.array([len(self.ours), len(self.theirs)])
-        variances = np.array([self.ours.var(ddof=1), self.theirs.var(ddof=1)]) / sizes
-        if not variances.any():
-            return None
-        freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-        return stats.t(freedom, self.difference, math.sqrt(variances.sum()))
+    def distribution(self) -> Any:
+        """Student's, with Satterthwaite's degrees of freedom."""
+        parts = np.maximum(self.variances / self.seeds, 1e-100)  # Seeds may all be equal.
+        freedom = parts.sum() ** 2 / (parts**2 / (self.seeds - 1)).sum()
+        return stats.t(freedom, self.value, math.sqrt(parts.sum()))
 
-    def p_value(self) -> float:
-        if (welch := self._welch()) is None:
-            return float(self.difference == self.threshold)
-        return 2 * float(min(welch.cdf(self.threshold), welch.sf(self.threshold)))
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        return self.distribution().interval(1 - alpha) if self.testable else (math.nan, math.nan)
 
-    def estimate(self, alpha: float = ALPHA) -> Estimate:
-        if not self.testable:
-            return Estimate(self.difference)
-        welch = self._welch()
-        return Estimate(self.difference, *(map(float, welch.interval(1 - alpha)) if welch else [self.difference] * 2))
-
-    def verdict(self, estimate: Estimate) -> str:
-        if estimate.low > self.threshold:
-            return SUPPORTED
-        return CONTRADICTED if estimate.high < self.threshold else UNDECIDED
+    def p_value(self, threshold: float) -> float:
+        return 2 * min(self.distribution().cdf(threshold), self.distribution().sf(threshold))
 
 
-def holm(contrasts: Sequence[Contrast]) -> list[Estimate]:
-    """Welch intervals, each of which excludes its threshold exactly if Holm's procedure rejects that threshold."""
-    estimates = [Estimate(contrast.difference) for contrast in contrasts]
-    p_values = {i: contrast.p_value() for i, contrast in enumerate(contrasts) if contrast.testable}
+def difference(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
+    """Welch's difference of two means."""
+    sides = np.asarray(ours, float), np.asarray(theirs, float)
+    means = [side.mean() if len(side) else math.nan for side in sides]
+    variances = [side.var(ddof=1) if len(side) > 1 else math.nan for side in sides]
+    return Estimate(means[0] - means[1], np.array(variances), np.array([len(side) for side in sides]))
+
+
+def holm(estimates: Sequence[Estimate], thresholds: Sequence[float]) -> list[tuple[float, float]]:
+    """Intervals, each of which excludes its threshold exactly if Holm's procedure rejects that threshold."""
+    intervals = [(math.nan, math.nan)] * len(estimates)
+    p_values = {i: estimate.p_value(thresholds[i]) for i, estimate in enumerate(estimates) if estimate.testable}
     left = len(p_values)
     for i in sorted(p_values, key=p_values.__getitem__):
-        estimates[i] = contrasts[i].estimate(ALPHA / left)
-        left -= p_values[i] < ALPHA / left  # After the first that stands, the level stays.
-    return estimates
+        intervals[i] = estimates[i].interval(ALPHA / left)
+        if p_values[i] < ALPHA / left:  # After the first that stands, the level stays.
+            left -= 1
+    return intervals
 
 
-def interquartile_mean(tasks: Sequence[Sample]) -> Estimate:
+def verdict(low: float, high: float, threshold: float) -> str:
+    """On the claim that the truth lies above the threshold."""
+    return SUPPORTED if low > threshold else CONTRADICTED if high < threshold else UNDECIDED
+
+
+def interquartile_mean(tasks: Sequence[Sample]) -> tuple[float, ...]:
     """The mean of the middle half of all scores (Agarwal et al. 2021). Each task weighs the same."""
     common = math.lcm(*map(len, tasks))
 
@@ -94,7 +79,7 @@ def interquartile_mean(tasks: Sequence[Sample]) -> Estimate:
     return _bootstrap(tasks, statistic)
 
 
-def probability_of_improvement(ours: Sequence[Sample], theirs: Sequence[Sample]) -> Estimate:
+def probability_of_improvement(ours: Sequence[Sample], theirs: Sequence[Sample]) -> tuple[float, ...]:
     """The chance that a run of ours beats one of theirs on a task drawn at random. A tie counts half."""
 
     def statistic(*samples: Sample, axis: int = -1) -> Any:
@@ -104,11 +89,11 @@ def probability_of_improvement(ours: Sequence[Sample], theirs: Sequence[Sample])
     return _bootstrap([*ours, *theirs], statistic)
 
 
-def _bootstrap(samples: Sequence[Sample], statistic: Callable[..., Any]) -> Estimate:
-    """A percentile interval from resampling the seeds within each task."""
+def _bootstrap(samples: Sequence[Sample], statistic: Callable[..., Any]) -> tuple[float, ...]:
+    """The statistic, and a percentile interval from resampling the seeds within each task."""
     value = float(statistic(*samples))
     if min(map(len, samples)) < MIN_SEEDS:
-        return Estimate(value)
+        return value, math.nan, math.nan
     rng = np.random.default_rng(0)
     found = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, batch=100, method="percentile", rng=rng)
-    return Estimate(value, *map(float, found.confidence_interval))
+    return value, *found.confidence_interval

@@ -1,9 +1,9 @@
 """The runs behind the paper's figures: those of one folder that share one set of settings."""
 
-import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,12 @@ from typing import Any
 import pandas as pd
 
 from acn_lib import display
-from acn_lib.analysis.published import TABLE_1, family
+from acn_lib.analysis.frame import RUN, irregular, tidy
+from acn_lib.analysis.published import TABLE_1, family, in_paper_order
 from acn_lib.config import ALGORITHM_VERSION
 from acn_lib.errors import UsageError
-from acn_lib.results.folder import display_path, results_path, write_atomically
+from acn_lib.results.files import display_path, results_path, write_atomically
 from acn_lib.results.reading import SavedRun, read_runs
-
-Groups = Mapping[str, Mapping[str, Sequence[SavedRun]]]
-"""Finished runs by task, then by label, in the order of their seeds."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +35,15 @@ class Study:
     def variants(self) -> list[str]:
         return sorted({run.variant for run in self.runs})
 
-    def finished(self, task: str, variant: str) -> list[SavedRun]:
-        return [run for run in self.runs if (run.env, run.variant) == (task, variant) and run.finished]
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return tidy(self.runs)
 
-    def groups(self, variants: Sequence[str]) -> Groups:
-        return {
-            task: {variant: runs for variant in variants if (runs := self.finished(task, variant))}
-            for task in self.tasks
-        }
+    def groups(self, variants: Sequence[str]) -> pd.DataFrame:
+        """The frame's rows for these variants, in their order within each task."""
+        places = {name: place for place, name in enumerate([*self.tasks, *variants])}
+        rows = self.frame[self.frame.variant.isin(variants)]
+        return rows.sort_values(["task", "variant"], key=lambda names: names.map(places), kind="stable")
 
     def paper_task(self, name: str) -> str:
         """The newest version here of one of the paper's tasks."""
@@ -52,13 +51,10 @@ class Study:
 
     def coverage(self, variants: Sequence[str]) -> pd.DataFrame:
         """Finished seeds × steps, for each task and variant."""
-
-        def cell(runs: Sequence[SavedRun]) -> str:
-            budgets = sorted(Counter(run.steps for run in runs).items(), reverse=True)
-            return " + ".join(f"{count} × {display.steps(steps)}" for steps, count in budgets) or "missing"
-
-        rows = [[cell(self.finished(task, variant)) for variant in variants] for task in self.tasks]
-        return pd.DataFrame(rows, self.tasks, list(variants))
+        counts = self.frame.drop_duplicates(RUN).groupby(["task", "variant", "steps"]).size().reset_index(name="seeds")
+        counts["cell"] = counts.seeds.astype(str) + " × " + counts.steps.map(display.steps)
+        cells = counts[::-1].pivot_table("cell", "task", "variant", " + ".join)
+        return cells.reindex(index=self.tasks, columns=[*variants]).fillna("missing").rename_axis(index=None)
 
     def notes(self, variants: Sequence[str]) -> str:
         """Everything about these variants that the figures do not show."""
@@ -73,17 +69,14 @@ class Study:
             lines.append(f"Left out: {display.plural(count, 'run')} of {variant} with {changes}.")
         return "\n".join(lines)
 
-    def write(self, name: str, contents: bytes) -> str:
-        """Write a file under the results' folder, and return its path as the user would type it."""
-        root = self.root
-        if root == results_path(None) and "ACN_SCRATCH_DIR" in os.environ:  # pytest must not touch tracked files.
-            root = Path(os.environ["ACN_SCRATCH_DIR"])
-        try:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(root / name, contents, shared=True)
-        except OSError as error:
-            raise UsageError(f"Cannot write {display_path(root / name)}: {error.strerror}.") from None
-        return display_path(self.root / name)
+    def write(self, files: Mapping[str, bytes]) -> str:
+        """Write files under the results' folder, and say where."""
+        for name, contents in files.items():
+            try:
+                write_atomically(self.root / name, contents, shared=True)
+            except OSError as error:
+                raise UsageError(f"Cannot write {display_path(self.root / name)}: {error.strerror}.") from None
+        return "\n".join(f"Wrote {display_path(self.root / name)}." for name in files)
 
 
 def load_study(results_dir: object = None) -> Study:
@@ -105,13 +98,13 @@ def load_study(results_dir: object = None) -> Study:
 
 def _belongs(run: SavedRun, changes: Mapping[str, Any]) -> bool:
     """Whether the run has these changes and no others, leaving aside those that its algorithm does not read."""
-    settings, own = run.record["settings"], run.changes
+    settings, own = run.settings, run.changes
     reads = {
         name: value
         for name, value in changes.items()
         if name in settings
         or name.startswith(("env_kwargs.", "algorithm_version"))
-        or (name == "mutate" and "population_size" in settings)
+        or (name == "mutate" and run.algorithm == "acn")
     }
     return own.keys() <= reads.keys() and all((settings | own).get(name) == value for name, value in reads.items())
 
@@ -121,20 +114,3 @@ def describe_changes(changes: Mapping[str, Any]) -> str:
         name: value for name, value in changes.items() if (name, value) != ("algorithm_version", ALGORITHM_VERSION)
     }
     return ", ".join(f"{name}={value}" for name, value in sorted(shown.items())) or "the paper's"
-
-
-def in_paper_order(tasks: Iterable[str]) -> list[str]:
-    order = {name: place for place, name in enumerate(TABLE_1)}
-    return sorted(set(tasks), key=lambda task: (order.get(family(task), len(order)), task))
-
-
-def irregular(runs: Sequence[SavedRun], copies: Sequence[SavedRun]) -> list[str]:
-    """A line for each run that diverged, failed or is unfinished, and for each second copy."""
-    lines = []
-    for run in runs:
-        reason = run.record.get("reason", "")
-        if run.diverged:
-            lines.append(f"Diverged, and scored by its last test: {run}. {reason}".strip())
-        elif not run.finished:
-            lines.append(f"{run.status.capitalize()}, and not shown: {run}. {reason}".strip())
-    return lines + [f"Counted once: {run} has a second copy in {display_path(run.path)}." for run in copies]

@@ -35,13 +35,17 @@ RC: dict[Any, Any] = {
     **sns.axes_style("ticks"),
     **sns.plotting_context("paper"),
     "font.family": "DejaVu Sans",  # It comes with Matplotlib, so every machine draws the same.
-    "text.parse_math": False,  # A name with dollar signs stays a name.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "grid.color": "0.92",
     "legend.frameon": False,
 }
+
+
+def plain(text: object) -> str:
+    """A name with dollar signs stays a name."""
+    return str(text).replace("$", r"\$")
 
 
 def colours(labels: Iterable[str], fixed: dict[str, str] = COLOURS) -> dict[str, str]:
@@ -64,13 +68,13 @@ def styled(width: float, height: float) -> Iterator[Figure]:
 def task_panels(titles: Sequence[str], legend: list[Artist], caption: str) -> Iterator[tuple[Figure, list[Axes]]]:
     """A panel for each title, three to a row. ``legend`` may be filled meanwhile; it gets a place of its own."""
     columns = min(len(titles) + 1, 3)
-    rows = -(-len(titles) // columns)
+    rows = max(-(-len(titles) // columns), 1)
     text = textwrap.fill(caption, 52 * columns)
     with styled(3.4 * columns, 2.7 * rows + 0.16 * (text.count("\n") + 2)) as figure:
         cells = list(figure.subplots(rows, columns, squeeze=False).flat)
         axes, spare = cells[: len(titles)], cells[len(titles) :]
         for ax, title in zip(axes, titles, strict=True):
-            ax.set_title(title, loc="left", fontweight="bold")
+            ax.set_title(plain(title), loc="left", fontweight="bold")
         yield figure, axes
         for ax in spare:
             ax.set_axis_off()

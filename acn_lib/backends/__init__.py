@@ -1,9 +1,9 @@
 """The gradient work, three times over: `reference` to read, `compiled` for CPUs and `stacked` for GPUs."""
 
-from acn_lib import parsing
 from acn_lib.algorithm.context import Backend
+from acn_lib.algorithm.threads import Threads
+from acn_lib.config import parsing
 from acn_lib.errors import UsageError
-from acn_lib.threads import Threads
 
 BACKENDS = ("reference", "compiled", "stacked")
 

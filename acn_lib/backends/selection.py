@@ -1,19 +1,18 @@
 """From the parameters ``backend`` and ``device`` to a backend. ``auto`` takes a GPU only if it proves itself."""
 
 import re
+from functools import partial
 
 import torch
 
-from acn_lib import parsing
 from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.task import Interface
+from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import BACKENDS, make_backend, trial
-from acn_lib.config import Settings
+from acn_lib.config import Settings, parsing
 from acn_lib.errors import UsageError, describe_error
-from acn_lib.threads import Threads
 
 TOLERANCE = 0.01  # Of `trial.disagreement`. Rounding gives far less, and a wrong formula far more.
-TRIAL_SECONDS = 1.0
 
 
 def parse_choice(backend: object, device: object) -> tuple[str, str]:
@@ -52,23 +51,16 @@ def select_backend(
     if not count:
         return compiled, f"compiled on cpu, since {_why_no_gpu()}"
     try:
-        stacked = make_backend("stacked", gpu, threads)
-        wins, why = contest(stacked, compiled, (task.state_size, task.action_size), settings)
+        stacked, sizes = make_backend("stacked", gpu, threads), (task.state_size, task.action_size)
+        if not (gap := trial.disagreement(stacked, sizes, settings)) <= TOLERANCE:
+            return compiled, f"compiled on cpu, since updates on {gpu} differ from the reference's by {gap:.1%}"
+        timed = partial(trial.seconds_per_update, sizes=sizes, settings=settings, count=settings.learners, budget=1)
+        theirs, ours = timed(stacked), timed(compiled)
     except (RuntimeError, UsageError) as error:
         return compiled, f"compiled on cpu, since a trial on {gpu} failed ({describe_error(error)})"
-    return (stacked, f"stacked on {gpu}, since {why}") if wins else (compiled, f"compiled on cpu, since {why}")
-
-
-def contest(challenger: Backend, holder: Backend, sizes: trial.Sizes, settings: Settings) -> tuple[bool, str]:
-    """Whether the challenger is both right and faster at this run's sizes, and the evidence."""
-    if not (error := trial.disagreement(challenger, sizes, settings)) <= TOLERANCE:
-        return False, f"updates on {challenger.device} differ from the reference's by {error:.1%}"
-    theirs, ours = (
-        trial.seconds_per_update(backend, sizes, settings, settings.learners, TRIAL_SECONDS)
-        for backend in (challenger, holder)
-    )
-    times = f"{theirs * 1e6:,.0f} µs on {challenger.device} and {ours * 1e6:,.0f} µs on {holder.device}"
-    return theirs < ours, f"an update takes {times}"
+    best = stacked if theirs < ours else compiled
+    times = f"{theirs * 1e6:,.0f} µs on {gpu} and {ours * 1e6:,.0f} µs on cpu"
+    return best, f"{best.name} on {best.device}, since an update takes {times}"
 
 
 def _why_no_gpu() -> str:

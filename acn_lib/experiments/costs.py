@@ -4,19 +4,23 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, lru_cache
 
 import numpy as np
 
 from acn_lib import display
+from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.replay import row_size
+from acn_lib.algorithm.rollout import play_episode, uniformly_random
 from acn_lib.algorithm.task import Task
-from acn_lib.backends.selection import select_backend
+from acn_lib.backends import make_backend
 from acn_lib.backends.trial import seconds_per_update
-from acn_lib.config import MAX_DEPTH, MAX_WIDTH, ACNSettings, TD3Settings
+from acn_lib.config.settings import MAX_DEPTH, MAX_WIDTH, ACNSettings, Settings
+from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
+from acn_lib.experiments import resources
 from acn_lib.experiments.spec import RunSpec
-from acn_lib.threads import Threads
-from acn_lib.topology import parameter_count
+from acn_lib.results.folder import RunFolder
 
 PROCESS_BYTES = 500_000_000  # Python with torch, Numba and MuJoCo.
 CUDA_BYTES = 1_500_000_000  # What CUDA's libraries add to that, in the host's memory.
@@ -43,6 +47,17 @@ def memory_bytes(spec: RunSpec, task: Task) -> int:
     activations = 4 * settings.batch_size * 10 * (sum(settings.hidden) + task.state_size)
     episodes = 3 * 4 * min(stride(spec, task), spec.steps) * row_size(task.state_size, task.action_size)
     return PROCESS_BYTES + _replay_bytes(spec, task) + networks + activations + episodes
+
+
+def check_disk(spec: RunSpec, task: Task, folder: RunFolder) -> None:
+    """Refuse a run that could not finish in this folder."""
+    resources.check_writable(folder.work)
+    needed, free = disk_bytes(spec, task), resources.free_disk(folder.work)
+    if needed - folder.checkpoint_bytes() > free:
+        raise UsageError(
+            f"The disk is too full: {spec} needs {display.size(needed)} for its checkpoint, and "
+            f"{display.size(free)} is free. Free some, or choose another results_dir."
+        )
 
 
 def check_memory(spec: RunSpec, task: Task, available: int) -> None:
@@ -73,43 +88,27 @@ def _agent_parameters(spec: RunSpec, task: Task) -> int:
     return parameter_count((states, *hidden, actions)) + 2 * parameter_count((states + actions, *hidden, 1))
 
 
-class Calibration:
-    """Times each task's step and each shape's update once. It also fills Numba's cache before the workers start."""
+def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], backend: Backend) -> float:
+    """One worker's time for the steps after ``done``, if its networks keep the topology ``hidden``."""
+    settings = spec.settings
+    shape = replace(settings, hidden=tuple(min(width, MAX_WIDTH) for width in hidden[:MAX_DEPTH]))
+    update = _update_seconds(backend.name, backend.device, (task.state_size, task.action_size), shape)
+    tested = settings.test_episodes * task.longest_episode / max(settings.test_interval, stride(spec, task))
+    per_step = settings.update_rate * update + (1 + tested) * _step_seconds(task)
+    return START_SECONDS + max(spec.steps - done, 0) * per_step
 
-    def __init__(self, backend: str, device: str) -> None:
-        self._choice = backend, device
-        self._steps: dict[Task, float] = {}
-        self._updates: dict[object, float] = {}
-        self.notes: dict[str, str] = {}  # For each variant, its backend and why.
 
-    def seconds(self, spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...]) -> float:
-        """One worker's time for the steps after ``done``, if its networks keep the topology ``hidden``."""
-        settings = spec.settings
-        assert isinstance(settings, ACNSettings | TD3Settings)
-        rate = settings.training_fraction if isinstance(settings, ACNSettings) else settings.updates_per_step
-        tested = settings.test_episodes * task.longest_episode / max(settings.test_interval, stride(spec, task))
-        per_step = rate * settings.learners * self._update(spec, task, hidden) + (1 + tested) * self._step(task)
-        return START_SECONDS + max(spec.steps - done, 0) * per_step
+@cache
+def _update_seconds(name: str, device: str, sizes: tuple[int, int], settings: Settings) -> float:
+    """This also fills Numba's cache before the workers start."""
+    together = settings.learners if name == "stacked" else 1
+    return seconds_per_update(make_backend(name, device), sizes, settings, together)
 
-    def _update(self, spec: RunSpec, task: Task, hidden: tuple[int, ...]) -> float:
-        hidden = tuple(min(width, MAX_WIDTH) for width in hidden[:MAX_DEPTH])  # Growth may pass a setting's limits.
-        settings, sizes = replace(spec.settings, hidden=hidden), (task.state_size, task.action_size)
-        key = (sizes, settings.hidden, settings.batch_size, settings.layer_norm, settings.learners, settings.grows)
-        if key not in self._updates:
-            backend, note = select_backend(*self._choice, task, spec.settings, Threads())
-            self.notes.setdefault(spec.variant, note)
-            together = settings.learners if backend.name == "stacked" else 1
-            self._updates[key] = seconds_per_update(backend, sizes, settings, together)
-        return self._updates[key]
 
-    def _step(self, task: Task) -> float:
-        if task not in self._steps:
-            rng, steps, start = np.random.default_rng(0), 0, time.perf_counter()
-            with suppress(Exception), task.borrow() as env:  # A task that fails will fail in its own run, alone.
-                env.reset(seed=0)
-                while steps < 200 and time.perf_counter() - start < 0.2:
-                    steps += 1
-                    if any(env.step(task.action(rng.uniform(-1, 1, task.action_size)))[2:4]):
-                        env.reset()
-            self._steps[task] = (time.perf_counter() - start) / max(steps, 1)
-        return self._steps[task]
+@lru_cache(maxsize=1)
+def _step_seconds(task: Task) -> float:
+    rng, start = np.random.default_rng(0), time.perf_counter()
+    with suppress(Exception):  # A task that fails will fail in its own run, alone.
+        episode = play_episode(task, uniformly_random(task, rng), rng)
+        return (time.perf_counter() - start) / len(episode.rows)
+    return 0

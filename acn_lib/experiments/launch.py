@@ -1,20 +1,27 @@
-"""Starting a run's process and seeing it end. A local thread and a Dask worker both do just this."""
+"""A run's process, on this machine or on a Dask cluster that shares its file system."""
 
-import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
-from threading import Lock
 from typing import Any, NamedTuple
 
-from acn_lib.errors import describe_error, is_disk_full
+from acn_lib.errors import UsageError, describe_error
 from acn_lib.experiments import worker
 from acn_lib.results.folder import RunFolder
+from acn_lib.results.record import Record
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+CONNECT_SECONDS = 5
+
+
+class Job(NamedTuple):
+    folder: RunFolder
+    planned: Record
+    python_path: list[str]
+    work: bytes  # What only the worker unpickles, since that imports torch and the user's modules.
 
 
 class Ending(NamedTuple):
@@ -22,70 +29,65 @@ class Ending(NamedTuple):
     reason: str = ""
 
 
-class Leash:
-    """The standard input of a run's process, for another thread to hold."""
+class RunProcess:
+    """A job in a process of its own, so that no crash of it can reach another. It reads like a future."""
 
-    def __init__(self) -> None:
-        self._lock, self._cut = Lock(), False
-        self._pipe: Any = None
+    def __init__(self, job: Job) -> None:
+        job.folder.work.mkdir(parents=True, exist_ok=True)
+        command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | ONE_THREAD
+        with job.folder.log.open("ab") as log:  # In a new session, Ctrl-C is for the sweep, which then cancels.
+            self._job, self._process = (
+                job,
+                subprocess.Popen(
+                    command, 0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=variables, start_new_session=True
+                ),
+            )
+        self._input: Any = self._process.stdin
+        self._send(pickle.dumps((job.python_path, job.work)))
 
-    def attach(self, pipe: Any, job: str) -> None:
-        with self._lock, suppress(OSError):
-            self._pipe = pipe
-            pipe.write(job + "\n")
-            if self._cut:
-                pipe.close()
+    def _send(self, message: bytes) -> None:
+        with suppress(BrokenPipeError):  # The process may have just ended.
+            self._input.write(message)
 
     def set_threads(self, count: int) -> None:
-        with self._lock, suppress(OSError):  # The process may have just ended.
-            if self._pipe and not self._cut:
-                self._pipe.write(f"{count}\n")
+        self._send(b"%d\n" % count)
 
-    def cut(self) -> None:
-        """End the process. It loses what it did since its last checkpoint."""
-        with self._lock, suppress(OSError):
-            self._cut = True
-            if self._pipe:
-                self._pipe.close()
+    def cancel(self) -> None:
+        self._input.close()
 
+    def done(self) -> bool:
+        return self._process.poll() is not None
 
-def run_job(job: dict[str, Any], leash: Leash | None = None) -> Ending:
-    """Make a run in a process of its own, so that no crash of it can reach another."""
-    folder, leash = RunFolder(Path(job["folder"])), leash or Leash()
-    try:
-        folder.work.mkdir(parents=True, exist_ok=True)
-        with folder.log.open("ab") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-u", "-m", worker.__name__],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                text=True,
-                bufsize=1,
-                env=os.environ | ONE_THREAD,
-                start_new_session=True,  # Ctrl-C is for the sweep, which then cuts the leash.
-            )
-        try:
-            leash.attach(process.stdin, json.dumps(job))
-            code = process.wait()
-        finally:
-            leash.cut()
-        if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN):
+    def result(self) -> Ending:
+        """Wait for the end, and record it if it was a failure."""
+        code, folder = self._process.wait(), self._job.folder
+        self._input.close()
+        if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN) or folder.is_done(self._job.planned.steps):
             return Ending(code)
-        if folder.covers(job["spec"]["steps"]):
-            return Ending(worker.DONE)
-        reason = _reason(code, folder)
-        folder.record_failure(job["spec"], reason)
+        if code < 0:
+            hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
+            reason = f"Its process was killed by {signal.Signals(-code).name}{hint}."
+        elif code == worker.FAILED:
+            reason = folder.log.read_text(errors="replace").strip().rpartition("\n")[2]
+        else:
+            reason = f"Its process exited early with code {code}."
+        folder.record_failure(self._job.planned, reason)
         return Ending(worker.FAILED, reason)
-    except OSError as error:
-        return Ending(worker.DISK_FULL if is_disk_full(error) else worker.FAILED, describe_error(error))
 
 
-def _reason(code: int, folder: RunFolder) -> str:
-    if code < 0:
-        hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
-        return f"Its process was killed by {signal.Signals(-code).name}{hint}."
-    with folder.log.open("rb") as log:
-        log.seek(max(folder.log.stat().st_size - 4096, 0))
-        last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-    return last if code == worker.FAILED else f"Its process exited early with code {code}."
+def run_job(job: Job) -> Ending:
+    """What a Dask worker does. Dask hands a lost worker's job to another, where it resumes."""
+    return RunProcess(job).result()
+
+
+def connect(address: str) -> Any:
+    try:
+        from distributed import Client
+
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except ImportError:
+        raise UsageError('scheduler needs Dask: pip install "dask[distributed]".') from None
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"No Dask scheduler answers at {address} ({describe_error(error)}). An address looks like tcp://host:8786."
+        ) from None

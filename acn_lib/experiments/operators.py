@@ -8,14 +8,13 @@ import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from types import CodeType
 from typing import Any
 
 import numpy as np
 import torch
 
-from acn_lib import parsing
 from acn_lib.errors import UsageError
 
 
@@ -25,8 +24,15 @@ class Operator:
 
     name: str
     digest: str
-    reference: str | None  # ``module:function``, if other processes can import it.
+    reference: str | None = field(compare=False)  # ``module:function``, if it was given so.
     function: Callable[..., Any] = field(compare=False)
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "digest": self.digest, "import": self.reference}
+
+    def is_edited(self) -> bool:
+        """Whether its module, as this process imports it, has another operator by now."""
+        return self.reference is not None and load_operator(self.reference) != self
 
 
 def load_operator(value: object) -> Operator:
@@ -37,31 +43,19 @@ def load_operator(value: object) -> Operator:
     except TypeError as error:
         raise UsageError(f"mutate must take the arguments (parent, replay, context, rng): {error}.") from None
     inner = function.func if isinstance(function, partial) else function
-    name, module = getattr(inner, "__name__", type(inner).__name__), inspect.getmodule(inner)
-    if not callable(value):
-        reference = str(value).strip()
-    elif module and module.__name__ != "__main__" and getattr(module, name, None) is function:
-        reference = f"{module.__name__}:{name}"
-    else:
-        reference = None
+    name, reference = getattr(inner, "__name__", type(inner).__name__), None if callable(value) else str(value).strip()
     text = _fingerprint(function, inner.__module__, set())
     return Operator(name, hashlib.sha256(text.encode()).hexdigest()[:16], reference, function)
 
 
 def _import(reference: str) -> Callable[..., Any]:
-    module_name, _, name = (part.strip() for part in reference.partition(":"))
-    if not module_name or not name:
-        raise UsageError(f"mutate must be a function or module:function, such as my_ops:shrink, not {reference!r}.")
     try:
-        module = import_module(module_name.removesuffix(".py").replace("/", "."))
-    except (ImportError, TypeError) as error:
+        return resolve_name(reference.replace(" ", "").replace(".py:", ":").replace("/", "."))
+    except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(
-            f"mutate={reference} does not import: {error}. Put the module in the working directory or on PYTHONPATH."
+            f"mutate={reference} does not import: {error}. It must be a function, or module:function with the "
+            "module in the working directory or on PYTHONPATH."
         ) from None
-    functions = [key for key, item in vars(module).items() if callable(item)]
-    if name not in functions:
-        raise parsing.unknown(f"function of {module_name}", name, functions or ["mutate"])
-    return getattr(module, name)
 
 
 def _fingerprint(value: Any, home: str, seen: set[int]) -> str:

@@ -1,25 +1,27 @@
 """What a sweep would do and what it would cost, found before anything is trained or written."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
+import pandas as pd
 
-from acn_lib import display, notebook
+from acn_lib import display
 from acn_lib.algorithm.task import Task
-from acn_lib.backends.selection import check_device
-from acn_lib.environments import make_env
+from acn_lib.algorithm.threads import Threads
+from acn_lib.backends.selection import check_device, select_backend
+from acn_lib.config.cells import parameters
+from acn_lib.config.topology import parse_topology
 from acn_lib.errors import UsageError
-from acn_lib.experiments import costs, provenance, resources
-from acn_lib.experiments.executors import connect
-from acn_lib.experiments.parameters import DEFAULTS, Request, read_request
+from acn_lib.experiments import costs, launch, provenance, resources
+from acn_lib.experiments.request import DEFAULTS, Request, read_request
 from acn_lib.experiments.spec import RunSpec
-from acn_lib.results.folder import RunFolder, display_path
-from acn_lib.topology import parse_topology
+from acn_lib.results.files import display_path
+from acn_lib.results.folder import RunFolder
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,11 @@ class PlannedRun:
     seconds: float = 0
     memory: int = 0
     disk: int = 0
+    backend: str = ""
+
+    def seconds_after(self, env_steps: int) -> float:
+        """The part of the estimate that is left once the run has come so far."""
+        return self.seconds * float(np.interp(env_steps, [self.start, self.spec.steps], [1, 0]))
 
 
 @dataclass(frozen=True)
@@ -65,26 +72,25 @@ class Plan:
         return max(min(self.workers, len(self.pending), int(self.memory / typical)), 1)
 
     def __str__(self) -> str:
-        rows = [("task", "variant", "state", "seed", "steps", "time", "memory", "disk")]
+        rows = []
         for run in self.runs:
             cost = display.duration(run.seconds), display.size(run.memory), display.size(run.disk)
             what = run.spec.env, run.spec.variant, f"{run.state} {run.detail}".strip()
-            rows.append((*what, str(run.spec.seed), f"{run.spec.steps:,}", *(cost if run.seconds else ("",) * 3)))
+            rows.append((*what, run.spec.seed, f"{run.spec.steps:,}", *(cost if run.seconds else ("",) * 3)))
+        table = pd.DataFrame(rows, columns=["task", "variant", "state", "seed", "steps", "time", "memory", "disk"])
         counts = Counter(run.state for run in self.runs)
         states = ", ".join(f"{counts[state]} {state}" for state in ("done", "resumable", "new"))
         heading = f"Profile {self.request.profile}, in {display_path(self.request.results_dir)}"
         totals = f"{display.plural(len(self.runs), 'run')}: {states}."
-        return "\n".join([heading, "", display.table(rows, left=3), "", totals, *self._cost(), *self.notes])
+        return "\n".join([heading, "", table.to_string(index=False), "", totals, *self._cost(), *self.notes])
 
     def _cost(self) -> list[str]:
         if not self.pending:
             return ["Nothing is left to do."]
-        work = (
-            f"Estimated work: {display.duration(sum(run.seconds for run in self.pending))} on one core of this machine"
-        )
+        work = f"Estimated work: {display.duration(sum(run.seconds for run in self.pending))} on one of these cores"
         if self.request.scheduler:
             return [f"{work}, to be spread over the cluster."]
-        held = len(self.pending) if self.request.keep_checkpoints else self._at_once
+        held = len(self.pending) if self.request.options.keep_checkpoint else self._at_once
         disk = sum(sorted(run.disk for run in self.pending)[-held:])
         memory = min(sum(sorted(run.memory for run in self.pending)[-self._at_once :]), self.memory)
         return [
@@ -96,29 +102,33 @@ class Plan:
 
 def plan_notebook(experiment: str, namespace: Mapping[str, Any]) -> Plan:
     """The plan for the parameters in a notebook's ``globals()``."""
-    return make_plan(read_request(experiment, **notebook.parameters(namespace, DEFAULTS)))
+    return make_plan(read_request(experiment, **parameters(namespace, DEFAULTS)))
 
 
 def make_plan(request: Request) -> Plan:
     """Every refusal comes before the calibration, which may have to compile."""
-    tasks: dict[str, Task] = {}
-    try:
+    memory, options = resources.memory(), request.options
+    if request.scheduler:
+        launch.connect(request.scheduler).close()
+    else:
+        check_device(options.device)
+    with ExitStack() as stack:
+        one_of_each = {spec.env: spec for spec in request.specs}
+        tasks = {env: stack.enter_context(closing(_task(spec))) for env, spec in one_of_each.items()}
         for spec in request.specs:
-            if spec.env not in tasks:
-                tasks[spec.env] = _task(spec)
-        memory = resources.memory()
-        _check(request, tasks, memory)
-        calibration = costs.Calibration(*(("auto", "cpu") if request.scheduler else (request.backend, request.device)))
-        runs = [_plan_run(spec, tasks[spec.env], request, calibration) for spec in request.specs]
-        return Plan(request, runs, resources.cores(), memory, _notes(request, runs, tasks, calibration))
-    finally:
-        for task in tasks.values():
-            task.close()
+            if not (folder := spec.folder(request.results_dir)).is_done(spec.steps):
+                if not request.scheduler:
+                    costs.check_memory(spec, tasks[spec.env], memory)
+                costs.check_disk(spec, tasks[spec.env], folder)
+        choice = ("auto", "cpu") if request.scheduler else (options.backend, options.device)
+        backend = cache(lambda env, settings: select_backend(*choice, tasks[env], settings, Threads()))
+        runs = [_plan_run(spec, tasks[spec.env], request, backend) for spec in request.specs]
+        return Plan(request, runs, resources.cores(), memory, _notes(runs, tasks))
 
 
 def _task(spec: RunSpec) -> Task:
     try:
-        task = Task(partial(make_env, spec.env, spec.env_kwargs), spec.settings.episode_cap)
+        task = spec.task()
     except UsageError as error:
         raise (error if spec.env in str(error) else UsageError(f"{spec.env}: {error}")) from None
     if spec.env_kwargs:  # A task may take a value of the wrong kind, and stumble over it only when it steps.
@@ -131,64 +141,31 @@ def _task(spec: RunSpec) -> Task:
     return task
 
 
-def _check(request: Request, tasks: Mapping[str, Task], memory: int) -> None:
-    if request.scheduler:
-        connect(request.scheduler).close()
-    else:
-        check_device(request.device)
-    for spec in request.specs:
-        folder = spec.folder(request.results_dir)
-        if folder.covers(spec.steps):
-            continue
-        resources.check_writable(folder.work)
-        if not request.scheduler:
-            costs.check_memory(spec, tasks[spec.env], memory)
-        needed, free = costs.disk_bytes(spec, tasks[spec.env]), resources.free_disk(folder.work)
-        if needed - folder.checkpoint_bytes() > free:
-            raise UsageError(
-                f"The disk is too full: {spec} needs {display.size(needed)} for its checkpoint, and "
-                f"{display_path(request.results_dir)} has {display.size(free)} free. Free some, or choose another "
-                "results_dir."
-            )
-
-
-def _plan_run(spec: RunSpec, task: Task, request: Request, calibration: costs.Calibration) -> PlannedRun:
+def _plan_run(spec: RunSpec, task: Task, request: Request, choose: Callable[..., Any]) -> PlannedRun:
     folder = spec.folder(request.results_dir)
     result, attempt, start = folder.result(), folder.attempt(), folder.checkpoint_steps()
-    if result and folder.covers(spec.steps):
-        return PlannedRun(spec, folder, "done", "(diverged)" if result["status"] == "diverged" else "")
+    if result and folder.is_done(spec.steps):
+        return PlannedRun(spec, folder, "done", "(diverged)" if result.status == "diverged" else "")
     details = [f"from {start:,}"] if start else []
     if folder.is_locked():
         details.append("(another job has it)")
-    elif attempt and attempt["status"] == "failed":
+    elif attempt and attempt.status == "failed":
         details.append("(failed last time)")
     elif result and start is None:
-        details.append(f"(will replace {result['steps']:,} steps)")
-    reached = (attempt or result or {}).get("actor_topology") if start else None
+        details.append(f"(will replace {result.steps:,} steps)")
+    reached = (attempt or result or spec.record()).actor_topology if start else None
+    backend, why = choose(spec.env, spec.settings)
     hidden = parse_topology(reached) if reached else spec.settings.hidden
-    may_use_gpu = torch.cuda.device_count() > 0 and request.device != "cpu" and request.backend != "compiled"
-    return PlannedRun(
-        spec,
-        folder,
-        "new" if start is None else "resumable",
-        " ".join(details),
-        start or 0,
-        calibration.seconds(spec, task, start or 0, hidden),
-        costs.memory_bytes(spec, task) + may_use_gpu * costs.CUDA_BYTES,
-        costs.disk_bytes(spec, task),
-    )
+    seconds, disk = costs.seconds(spec, task, start or 0, hidden, backend), costs.disk_bytes(spec, task)
+    memory = costs.memory_bytes(spec, task) + (0 if backend.device == "cpu" else costs.CUDA_BYTES)
+    state = "new" if start is None else "resumable"
+    return PlannedRun(spec, folder, state, " ".join(details), start or 0, seconds, memory, disk, why)
 
 
-def _notes(
-    request: Request, runs: list[PlannedRun], tasks: Mapping[str, Task], calibration: costs.Calibration
-) -> list[str]:
-    notes = []
+def _notes(runs: list[PlannedRun], tasks: Mapping[str, Task]) -> list[str]:
+    notes = list(dict.fromkeys(f"Backend: {run.backend}." for run in runs if run.backend))
     if any(run.spec.settings.grows and run.seconds for run in runs):
         notes.append("Networks that grow are timed at their present size, so those runs will take longer.")
-    if not request.scheduler:
-        reasons = dict.fromkeys(calibration.notes.values())
-        each = [f"Backend for {variant}: {why}." for variant, why in calibration.notes.items()]
-        notes += [f"Backend: {why}." for why in reasons] if len(reasons) == 1 else each
     notes += [
         f"{env} has no time limit, so its episodes end after {task.episode_cap:,} steps (the setting episode_cap)."
         for env, task in tasks.items()

@@ -1,56 +1,55 @@
-"""A sweep's progress, read from its runs' own files."""
+"""Progress, as text that suits both JupyterLab and a log. It is read from the runs' own records."""
 
+import sys
 import time
-from collections.abc import Collection
+from typing import Any
 
 from acn_lib import display
-from acn_lib.experiments.plan import Plan, PlannedRun
-from acn_lib.results.folder import Row
-
-SHOWN_RUNS = 8
+from acn_lib.results.record import Record
 
 
-class Progress:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._board, self._started = plan, display.StatusBoard(), time.monotonic()
-        self._ended: set[PlannedRun] = set()
-        self._failures = 0
+def standing(record: Record) -> str:
+    """Where a run stands."""
+    done = f"{record.env_steps:,} of {record.steps:,} steps"
+    if record.test_return is None:
+        return done
+    return f"{done}, return {record.test_return:,.0f}, actor {record.actor_topology}"
 
-    def ended(self, run: PlannedRun, failure: str | None) -> None:
-        self._ended.add(run)
-        self._failures += failure is not None
-        record = run.folder.result()
-        if failure is None and record:
-            print(
-                f"{record['status'].capitalize()}: {run.spec}, {display.latest(record)}. {record['reason']}".strip(),
-                flush=True,
-            )
+
+def seconds_left(elapsed: float, share: float, estimate: float) -> float:
+    """A blend of the estimate and the pace so far, which counts for more as the ``share`` that is done grows.
+
+    The pace alone would mislead, since a run's first steps come without training and take almost no time.
+    """
+    return (elapsed + (1 - share) * estimate) * (1 - share)
+
+
+class StatusBoard:
+    """Shows a changing status. In JupyterLab it is redrawn in place. A log gets it ever more rarely, to stay small."""
+
+    def __init__(self) -> None:
+        self._started = self._shown = time.monotonic()
+        self._in_place = _someone_is_watching()
+        self._handle: Any = None
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._shown >= (1 if self._in_place else min(max(10, self.elapsed / 15), 900))
+
+    def show(self, status: str) -> None:
+        self._shown, text = time.monotonic(), f"[{display.duration(self.elapsed)}] {status}"
+        if not self._in_place:
+            print(text, flush=True)
+        elif self._handle is None:
+            self._handle = sys.modules["IPython.display"].display({"text/plain": text}, raw=True, display_id=True)
         else:
-            print(f"Failed: {run.spec}. {failure:.150}", flush=True)
+            self._handle.update({"text/plain": text}, raw=True)
 
-    def update(self, waiting: Collection[PlannedRun], final: bool = False) -> None:
-        """Show the status, if that is due. ``waiting`` holds the runs that have not ended."""
-        if not (final or self._board.is_due()):
-            return
-        records = {run: record for run in waiting if run.folder.is_locked() and (record := run.folder.attempt())}
-        done = len(self._plan.runs) - len(self._plan.pending) + len(self._ended) - self._failures
-        parts = [f"{done} of {display.plural(len(self._plan.runs), 'run')} done"]
-        parts += [f"{self._failures} failed"] if self._failures else []
-        parts += [f"about {display.duration(self._seconds_left(records))} left"] if waiting else []
-        lines = [f"[{display.duration(time.monotonic() - self._started)}] {', '.join(parts)}"]
-        lines += [f"  {run.spec}: {display.latest(record)}" for run, record in list(records.items())[:SHOWN_RUNS]]
-        lines += [f"  and {len(records) - SHOWN_RUNS} more"] if len(records) > SHOWN_RUNS else []
-        self._board.show("\n".join(lines))
 
-    def _seconds_left(self, records: dict[PlannedRun, Row]) -> float:
-        """A blend of the plan's estimate and the pace so far, which counts for more as more is done.
-
-        The pace alone would mislead, since a run's first steps come without training and take almost no time.
-        """
-        done = sum(run.seconds for run in self._ended)
-        for run, record in records.items():
-            share = (record["env_steps"] - run.start) / max(run.spec.steps - run.start, 1)
-            done += run.seconds * min(max(share, 0), 1)
-        share = done / sum(run.seconds for run in self._plan.pending)
-        total = time.monotonic() - self._started + (1 - share) * self._plan.wall_seconds
-        return total * (1 - share)
+def _someone_is_watching() -> bool:
+    """Whether this is a kernel whose front end could answer ``input()``, which papermill cannot."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
+    return bool(hasattr(shell, "kernel") and shell and shell.get_parent().get("content", {}).get("allow_stdin"))

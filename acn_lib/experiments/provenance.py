@@ -4,10 +4,24 @@ import platform
 import re
 import subprocess
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import distributions
 from pathlib import Path
 
+import torch
+from llvmlite.binding import get_host_cpu_name
+
+from acn_lib.algorithm.context import Backend
+from acn_lib.results.record import Row
+
 LIBRARY = Path(__file__).resolve().parents[1]
+PACKAGES = ("acn-companion", "torch", "numba", "numpy", "gymnasium", "mujoco")
+
+
+def machine(backend: Backend) -> Row:
+    """What a record says of the process that wrote it."""
+    revision, edited = commit()
+    code = {"commit": revision, "uncommitted_edits": edited, "versions": versions()}
+    return {"backend": backend.name, "hardware": hardware(backend.device), **code}
 
 
 @cache
@@ -26,24 +40,13 @@ def commit() -> tuple[str | None, bool]:
 
 
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in ("acn-companion", "torch", "numba", "numpy", "gymnasium", "mujoco"):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:
-            found[package] = "unknown"
-    return found
+    installed = [one for name in PACKAGES for one in distributions(name=name)]
+    return {"python": platform.python_version()} | {one.name.lower(): one.version for one in installed}
 
 
 def hardware(device: str = "cpu") -> str:
     """The processor with its microarchitecture, and the GPU if ``device`` is one."""
-    from llvmlite.binding import get_host_cpu_name
-
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*:\s*(.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     cpu = f"{model[1].strip() if model else platform.machine()} ({get_host_cpu_name()})"
-    if device == "cpu":
-        return cpu
-    import torch
-
-    return f"{cpu} with {torch.cuda.get_device_name(device)}"
+    return cpu if device == "cpu" else f"{cpu} with {torch.cuda.get_device_name(device)}"

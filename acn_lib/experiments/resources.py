@@ -1,39 +1,34 @@
 """The cores, memory and disk that this process may really use: Slurm and containers set limits that psutil misses."""
 
-import math
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
+import joblib
 import psutil
 
 from acn_lib.errors import UsageError, is_disk_full
 
-CGROUPS = Path("/sys/fs/cgroup")
-MEMBERSHIP = Path("/proc/self/cgroup")
+CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
 def cores() -> int:
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    for folder in _cgroups("cpu"):
-        quota = _numbers(folder / "cpu.max") or _numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
-        if len(quota) == 2:
-            limits.append(math.ceil(quota[0] / quota[1]))
-    return min(limits)
+    return joblib.cpu_count()
 
 
 def memory() -> int:
     """Bytes that new processes can take."""
-    limits, own = [psutil.virtual_memory().available], psutil.Process().memory_info().rss
-    for folder in _cgroups("memory"):
-        limits += [
-            limit - own for limit in _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes")
-        ]
-    if (megabytes := os.environ.get("SLURM_MEM_PER_NODE", "0")).isdigit() and int(megabytes):
-        limits.append(int(megabytes) * 2**20 - own)
-    return min(limits)
+    limits = [int(text) for file in CONTAINER_LIMITS if file.exists() and (text := file.read_text().strip()).isdigit()]
+    if megabytes := _slurm("MEM_PER_NODE"):
+        limits.append(megabytes * 2**20)
+    own = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - own for limit in limits)])
+
+
+def _slurm(name: str) -> int:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdigit() else 0
 
 
 def free_disk(folder: Path) -> int:
@@ -53,21 +48,3 @@ def check_writable(folder: Path) -> None:
 
 def _nearest_existing(folder: Path) -> Path:
     return next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-
-
-def _cgroups(controller: str) -> Iterator[Path]:
-    """This process's control groups and all above them, in the layouts of versions 1 and 2."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            yield from (CGROUPS / controllers / part for part in (group, *group.parents))
-
-
-def _numbers(*files: Path) -> list[int]:
-    """The numbers in some files, or none if one is missing or says that there is no limit."""
-    try:
-        words = [word for file in files for word in file.read_text().split()]
-    except OSError:
-        return []
-    return list(map(int, words)) if all(word.isdigit() for word in words) else []

@@ -1,22 +1,23 @@
-"""Carrying out a plan: longest runs first, each admitted by the memory and disk that it will need at its end."""
+"""Carrying out a plan: each run is admitted by the memory and disk that it will need at its end."""
 
 import sys
 import time
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from acn_lib import display
 from acn_lib.errors import SweepError, describe_error
-from acn_lib.experiments import resources, worker
-from acn_lib.experiments.executors import DaskExecutor, LocalExecutor
-from acn_lib.experiments.launch import Ending
+from acn_lib.experiments import launch, resources, worker
 from acn_lib.experiments.plan import Plan, PlannedRun
-from acn_lib.experiments.progress import Progress
-from acn_lib.results.folder import display_path
+from acn_lib.experiments.progress import StatusBoard, seconds_left, standing
+from acn_lib.results.files import display_path
+from acn_lib.results.folder import LOCK_SECONDS
 
 POLL_SECONDS = 0.2
+SHOWN_RUNS, SHOWN_FAILURES = 8, 50
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,9 @@ class Outcome:
     def check(self) -> None:
         """Raise, with the list of failures, unless every run has its result."""
         if self.failures:
-            lines = [
-                f"  {run.spec}: {reason} (log: {display_path(run.folder.log)})" for run, reason in self.failures.items()
-            ]
-            heading = f"{len(lines)} of {display.plural(len(self.plan.runs), 'run')} failed."
-            more = [f"  and {len(lines) - 50} more, each with its reason in work/run.json"] if len(lines) > 50 else []
-            raise SweepError("\n".join([f"{heading} The same command resumes them.", *lines[:50], *more]))
+            heading = f"{len(self.failures)} of {display.plural(len(self.plan.runs), 'run')} failed."
+            lines = [f"{run.spec}: {why} (log: {display_path(run.folder.log)})" for run, why in self.failures.items()]
+            raise SweepError(display.listing(f"{heading} The same command resumes them.", lines, SHOWN_FAILURES))
 
 
 def run_plan(plan: Plan) -> Outcome:
@@ -44,84 +42,90 @@ def run_plan(plan: Plan) -> Outcome:
 
 class _Sweep:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.request, self.progress = plan, plan.request, Progress(plan)
-        self.queue = plan.pending
+        self.plan, self.request, self.queue, self.board = plan, plan.request, plan.pending, StatusBoard()
         self.futures: dict[PlannedRun, Any] = {}
-        self.slots: dict[PlannedRun, int] = {}
         self.failures: dict[PlannedRun, str] = {}
-        scheduler = self.request.scheduler
-        self.executor = DaskExecutor(scheduler) if scheduler else LocalExecutor(plan.workers)
+        self.cluster: Any = launch.connect(self.request.scheduler) if self.request.scheduler else None
 
     def run(self) -> dict[PlannedRun, str]:
         try:
             while self.queue or self.futures:
                 self._admit()
-                for run, threads in share_cores(list(self.futures), self.plan.cores).items():
-                    self.executor.set_threads(self.futures[run], threads)
-                self.progress.update([*self.futures, *self.queue])
+                if not self.cluster:  # There, a run keeps the one thread that Dask gave it.
+                    for run, threads in share_cores(list(self.futures), self.plan.cores).items():
+                        self.futures[run].set_threads(threads)
+                if self.board.is_due():
+                    self._report()
                 time.sleep(POLL_SECONDS)
                 self._collect()
         finally:
-            self.executor.close()
-        self.progress.update([], final=True)
+            self._stop()
+        self._report()
         return self.failures
 
     def _admit(self) -> None:
         for run in list(self.queue):
             if len(self.futures) >= self.plan.workers:
                 return
-            if not self._has_memory(run) or run.folder.is_locked():
+            company = [run, *self.futures]
+            lacks_memory = not self.cluster and sum(one.memory for one in company) > self.plan.memory
+            if (lacks_memory and self.futures) or run.folder.is_locked():
                 continue
-            if run.folder.covers(run.spec.steps):  # Another job has finished it.
-                self.progress.ended(run, None)
-            elif self._has_disk(run):
-                self.slots[run] = next(slot for slot in count() if slot not in self.slots.values())
-                self.futures[run] = self.executor.submit(self._job(run))
-            elif self.futures:
-                continue
-            else:
+            disk = sum(max(one.disk - one.folder.checkpoint_bytes(), 0) for one in company)
+            if run.folder.is_done(run.spec.steps) or disk <= resources.free_disk(self.request.results_dir):
+                self.queue.remove(run)
+                self._start(run)
+            elif not self.futures:
                 raise self._disk_full()
-            self.queue.remove(run)
 
-    def _has_memory(self, run: PlannedRun) -> bool:
-        needed = sum(other.memory for other in (run, *self.futures))
-        return bool(self.request.scheduler) or not self.futures or needed <= self.plan.memory
-
-    def _has_disk(self, run: PlannedRun) -> bool:
-        needed = sum(max(other.disk - other.folder.checkpoint_bytes(), 0) for other in (run, *self.futures))
-        return needed <= resources.free_disk(self.request.results_dir)
-
-    def _job(self, run: PlannedRun) -> dict[str, Any]:
-        request = self.request
-        company = [*self.futures, *self.queue][: self.plan.workers]
-        return {
-            "spec": run.spec.describe(),
-            "results_dir": str(request.results_dir),
-            "folder": str(run.folder.path),
-            "backend": request.backend,
-            "device": request.device,
-            "slot": self.slots[run],
-            "threads": 1 if request.scheduler else share_cores(company, self.plan.cores).get(run, 1),
-            "checkpoint_seconds": request.checkpoint_seconds,
-            "keep_checkpoint": request.keep_checkpoints,
-            "python_path": [str(Path(entry).resolve()) for entry in sys.path],
-        }
+    def _start(self, run: PlannedRun) -> None:
+        options = replace(self.request.options, slot=self.plan.pending.index(run), lock_seconds=LOCK_SECONDS)
+        work = cloudpickle.dumps((run.spec, self.request.results_dir, run.folder, options))
+        job = launch.Job(run.folder, run.spec.record(), [str(Path(entry).resolve()) for entry in sys.path], work)
+        if self.cluster:
+            self.futures[run] = self.cluster.submit(launch.run_job, job, pure=False, priority=-time.monotonic())
+        else:
+            self.futures[run] = launch.RunProcess(job)
 
     def _collect(self) -> None:
         for run in [run for run, future in self.futures.items() if future.done()]:
-            del self.slots[run]
             try:
                 ending = self.futures.pop(run).result()
             except Exception as error:  # Dask gave the job up.
-                ending = Ending(worker.FAILED, describe_error(error))
+                ending = launch.Ending(worker.FAILED, describe_error(error))
             if ending.code == worker.DISK_FULL:
                 raise self._disk_full()
             if ending.code == worker.TAKEN:  # Another job was quicker. It is ours again if that one stops.
                 self.queue.append(run)
-                continue
-            if not run.folder.covers(run.spec.steps):
+            elif run.folder.is_done(run.spec.steps) and (record := run.folder.result()):
+                print(f"{record.status.title()}: {record}, {standing(record)}. {record.reason}".strip(), flush=True)
+            else:
                 self.failures[run] = ending.reason or "Its result is not in results_dir. Do all machines share it?"
-            self.progress.ended(run, self.failures.get(run))
+                print(f"Failed: {run.spec}. {self.failures[run]:.150}", flush=True)
+
+    def _stop(self) -> None:
+        """End every local process and wait for it. A cluster's runs that are under way go on to their end."""
+        if self.cluster:
+            self.cluster.close()
+            return
+        for process in self.futures.values():
+            process.cancel()
+        for process in self.futures.values():
+            process.result()
+
+    def _report(self) -> None:
+        waiting = [*self.futures, *self.queue]
+        records = {run: record for run in waiting if run.folder.is_locked() and (record := run.folder.attempt())}
+        done = len(self.plan.runs) - len(waiting) - len(self.failures)
+        status = f"{done} of {display.plural(len(self.plan.runs), 'run')} done"
+        if self.failures:
+            status += f", {len(self.failures)} failed"
+        if waiting:
+            left = sum(run.seconds_after(records[run].env_steps if run in records else 0) for run in waiting)
+            share = 1 - left / sum(run.seconds for run in self.plan.pending)
+            left = seconds_left(self.board.elapsed, share, self.plan.wall_seconds)
+            status += f", about {display.duration(left)} left"
+        self.board.show(display.listing(status, [f"{one}: {standing(one)}" for one in records.values()], SHOWN_RUNS))
 
     def _disk_full(self) -> SweepError:
         return SweepError(

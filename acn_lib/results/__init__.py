@@ -1,1 +1,1 @@
-"""The only code that knows the files under ``results/``, which results/README.md describes."""
+"""The only code that knows the stored formats of runs, which results/README.md describes."""

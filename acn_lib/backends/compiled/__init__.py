@@ -12,11 +12,11 @@ from acn_lib.algorithm.distillation import learning_rates
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.replay import Indices, Replay
 from acn_lib.algorithm.td3 import CHUNK, Phase
+from acn_lib.algorithm.threads import Threads, stop_if_cancelled
 from acn_lib.backends.compiled import entry
 from acn_lib.backends.compiled.memory import aligned_zeros, block, shape_of, whole_vectors, workspace
 from acn_lib.backends.compiled.updates import LIVE, MEAN, SQUARE, TARGET, Hyperparameters
 from acn_lib.config import ACNSettings, Settings
-from acn_lib.threads import Threads, stop_if_cancelled
 
 
 class CompiledBackend:

@@ -9,7 +9,7 @@ from acn_lib.backends.compiled.matrices import STRIP
 from acn_lib.backends.compiled.mlp import Shape
 from acn_lib.backends.compiled.simd import LANES, padded
 from acn_lib.backends.compiled.updates import CACHE_LINE, GRADIENT, Workspace
-from acn_lib.topology import parameter_count
+from acn_lib.config.topology import parameter_count
 
 whole_vectors = padded.py_func
 

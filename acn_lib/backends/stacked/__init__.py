@@ -4,29 +4,28 @@ stack (the batched update), graphs (its capture on CUDA), transfer (what goes to
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
 
-from acn_lib.algorithm.network import Floats, Network
-from acn_lib.algorithm.replay import Indices, Replay
+from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import Phase
+from acn_lib.algorithm.threads import Threads
 from acn_lib.backends.compiled import CompiledBackend
 from acn_lib.backends.stacked.stack import Stack
 from acn_lib.backends.stacked.transfer import Mirror
-from acn_lib.config import ACNSettings, Settings
-from acn_lib.errors import UsageError
-from acn_lib.threads import Threads
+from acn_lib.config import Settings
+from acn_lib.errors import UsageError, describe_error
 
 
-class StackedBackend:
+class StackedBackend(CompiledBackend):
     """Acting and distillation stay on the CPU, compiled: they are too small to pay for a GPU's launches."""
 
     name = "stacked"
 
     def __init__(self, device: str, threads: Threads) -> None:
-        self.device, self._cpu, self._mirror = device, CompiledBackend(threads), Mirror(device)
+        self.device, self.threads, self._mirror = device, threads, Mirror(device)
         self._stacks: dict[object, Stack] = {}  # Those of the last call, whose graphs the next may reuse.
 
     def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
@@ -34,9 +33,7 @@ class StackedBackend:
             with torch.cuda.device(self.device) if self.device.startswith("cuda") else nullcontext():
                 self._train(phases, replay, settings)
         except RuntimeError as error:
-            if not isinstance(error, torch.OutOfMemoryError) and not re.search(
-                "out of memory|ALLOC_FAILED", str(error)
-            ):
+            if not re.search("out of ?memory|ALLOC_FAILED", describe_error(error), re.IGNORECASE):
                 raise
             self._stacks, self._mirror = {}, Mirror(self.device)
             raise UsageError(
@@ -61,11 +58,3 @@ class StackedBackend:
             stack.train(zip(*(phase.batches for phase in group), strict=True))
         for key, group in groups.items():
             self._stacks[key].store([phase.learner for phase in group])
-
-    def distill(
-        self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
-    ) -> Floats:
-        return self._cpu.distill(student, teacher, replay, indices, settings)
-
-    def actor(self, network: Network) -> Callable[[Floats], Floats]:
-        return self._cpu.actor(network)

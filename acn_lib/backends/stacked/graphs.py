@@ -33,7 +33,7 @@ def capture(step: Step) -> Step:
     return graph.replay
 
 
-def checked_graph(step: Step, state: Sequence[torch.Tensor], record: Callable[[Step], Step] = capture) -> Step:
+def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> Step:
     """A replay of ``step`` if one gives the same ``state`` as it does, or else ``step``. The state is put back."""
     before = [tensor.clone() for tensor in state]
 
@@ -45,7 +45,7 @@ def checked_graph(step: Step, state: Sequence[torch.Tensor], record: Callable[[S
     wanted = [tensor.clone() for tensor in state]
     try:
         restore()
-        replay = record(step)
+        replay = capture(step)
         restore()
         replay()
         if all(torch.allclose(*pair, rtol=1e-4, atol=1e-6, equal_nan=True) for pair in zip(state, wanted, strict=True)):

@@ -11,11 +11,10 @@ from torch.nn import functional
 
 from acn_lib.algorithm.network import Agent, Floats, Network
 from acn_lib.algorithm.td3 import CHUNK, Batches, Learner
+from acn_lib.backends.compiled.updates import ADAM_EPSILON, BETA1, BETA2
 from acn_lib.backends.stacked.graphs import Step, checked_graph
 from acn_lib.backends.stacked.transfer import upload
 from acn_lib.config import Settings
-
-BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # As in torch.
 
 
 class Networks:
@@ -108,7 +107,7 @@ class Stack:
     def _prepare(self, with_actor: bool) -> Step:
         step, both = partial(self._update, with_actor), (self._actors, self._critics)
         state = [self._cursor, *(tensor for networks in both for tensor in (networks.state, networks.steps))]
-        return checked_graph(step, state) if _is_graphed(self.rows.device) else step
+        return checked_graph(step, state) if self.rows.is_cuda else step
 
     @torch.enable_grad()
     def _update(self, with_actor: bool) -> None:
@@ -136,10 +135,6 @@ class Stack:
             actors.descend(values.sum() / -settings.batch_size, parts, settings.learning_rate)
             for networks in (actors, critics):
                 networks.target.lerp_(networks.live, settings.tau)
-
-
-def _is_graphed(device: torch.device) -> bool:
-    return device.type == "cuda"
 
 
 def _for_twins(state: Tensor, action: Tensor) -> Tensor:

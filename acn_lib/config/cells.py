@@ -1,13 +1,10 @@
-"""What the notebooks need from Jupyter and papermill."""
+"""A notebook's parameters, from its own cells and from the one that papermill injects."""
 
 import ast
-import inspect
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
-from acn_lib import parsing
-from acn_lib.config import SETTING_NAMES
+from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.errors import UsageError
 
 
@@ -21,20 +18,3 @@ def parameters(namespace: Mapping[str, Any], names: Collection[str]) -> dict[str
                 raise UsageError(f"{node.id} is a setting, not a parameter. Pass it as -p overrides {node.id}=VALUE.")
             values[parsing.choice("parameter", node.id, names)] = namespace[node.id]
     return values
-
-
-def source(*objects: Any) -> Any:
-    """The library's own source of some functions, for display."""
-    from IPython.display import Markdown
-
-    return Markdown("```python\n" + "\n\n".join(map(inspect.getsource, objects)) + "```")
-
-
-def shipped_run(env: str, variant: str = "acn", seed: int = 0) -> Path:
-    """The folder of one of the runs in ``results/desk``."""
-    from acn_lib.analysis import load_study
-
-    for run in load_study().finished(env, variant):
-        if run.seed == seed:
-            return run.path
-    raise UsageError(f"results/desk has no finished run of {variant} on {env} with seed {seed}.")

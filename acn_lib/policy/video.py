@@ -4,12 +4,13 @@ import inspect
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import cache
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import gymnasium as gym
 import imageio.v2 as imageio
@@ -17,13 +18,13 @@ import numpy as np
 from gymnasium.envs.mujoco import MujocoEnv
 from numpy.typing import NDArray
 
-from acn_lib import parsing
 from acn_lib.algorithm.task import Interface
-from acn_lib.environments import make_env, task_id
+from acn_lib.config import parsing
 from acn_lib.errors import UsageError
+from acn_lib.policy.environments import make_env, task_id
+from acn_lib.results.files import write_atomically
 
-if TYPE_CHECKING:
-    from acn_lib.policy import Policy
+Act = Callable[[Any], Any]
 
 FORMATS: dict[str, dict[str, Any]] = {
     ".mp4": {"macro_block_size": 2},
@@ -35,32 +36,24 @@ MOST_FRAMES_PER_SECOND = 30
 _PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).render()"
 
 
-def write_video(policy: "Policy", path: Path, env: Any, seed: int, steps: int) -> Path:
+def write_video(path: Path, act: Act, fits: Interface, env: Any, arguments: Any, seed: int, steps: int) -> Path:
     """Film an episode in real time. An existing file is replaced only by a whole video."""
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise UsageError(f"A video's name must end in one of {', '.join(FORMATS)}, unlike {path.name!r}.")
     seed, steps = parsing.whole_number("seed", seed, 0, 2**32), parsing.whole_number("steps", steps, 1, 1_000_000)
-    partial = path.with_name(f"{path.stem}.partial{suffix}")
-    with closing(_rendering_env(policy, env)) as stage:
+    with closing(_rendering_env(env, arguments, fits)) as stage, TemporaryDirectory() as folder:
         rate = stage.metadata.get("render_fps") or MOST_FRAMES_PER_SECOND
         every = int(np.ceil(rate / MOST_FRAMES_PER_SECOND))
-        frames = _frames(policy, stage, seed, every)
-        first = next(frames)
-        timing = {"duration": 1000 * every / rate, "loop": 0} if suffix == ".gif" else {"fps": rate / every}
-        options: dict[str, Any] = {**timing, **FORMATS[suffix]}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with imageio.get_writer(partial, **options) as writer:
-                for frame in chain([first], islice(frames, steps // every)):
-                    writer.append_data(frame)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        timing: Any = {"duration": 1000 * every / rate, "loop": 0} if suffix == ".gif" else {"fps": rate / every}
+        with imageio.get_writer(film := Path(folder, f"film{suffix}"), **FORMATS[suffix] | timing) as writer:
+            for frame in islice(_frames(act, stage, seed, every), 1 + steps // every):
+                writer.append_data(frame)
+        write_atomically(path, film.read_bytes())
     return path
 
 
-def _frames(policy: "Policy", env: gym.Env[Any, Any], seed: int, every: int) -> Iterator[NDArray[np.uint8]]:
+def _frames(act: Act, env: gym.Env[Any, Any], seed: int, every: int) -> Iterator[NDArray[np.uint8]]:
     try:
         (observation, _), ended = env.reset(seed=seed), False
         while True:
@@ -72,7 +65,7 @@ def _frames(policy: "Policy", env: gym.Env[Any, Any], seed: int, every: int) -> 
                 return
             for _ in range(every):
                 if not ended:
-                    observation, _, terminated, truncated, _ = env.step(policy(observation))
+                    observation, _, terminated, truncated, _ = env.step(act(observation))
                     ended = terminated or truncated
     except gym.error.DependencyNotInstalled as error:
         raise UsageError(f"This task cannot be drawn: {error}") from None
@@ -80,8 +73,7 @@ def _frames(policy: "Policy", env: gym.Env[Any, Any], seed: int, every: int) -> 
         raise UsageError("To be filmed, the task's render() must return an image (render_mode='rgb_array').") from None
 
 
-def _rendering_env(policy: "Policy", env: Any) -> gym.Env[Any, Any]:
-    source, arguments = (policy.env, policy.env_kwargs) if env is None else (env, {})
+def _rendering_env(source: Any, arguments: Any, ours: Interface) -> gym.Env[Any, Any]:
     if isinstance(source, gym.Env):
         raise UsageError("env must be a Gymnasium id or a function that makes an environment, not one that is made.")
     if source is None:
@@ -93,7 +85,7 @@ def _rendering_env(policy: "Policy", env: Any) -> gym.Env[Any, Any]:
     else:
         made = source(**arguments)
         made.unwrapped.render_mode = "rgb_array"
-    theirs, ours = Interface(made.observation_space, made.action_space), policy.interface
+    theirs = Interface(made.observation_space, made.action_space)
     if (theirs.state_size, theirs.action_size) != (ours.state_size, ours.action_size):
         raise UsageError(
             f"The policy takes {ours.state_size} numbers and gives {ours.action_size}, but this task has "
@@ -108,13 +100,15 @@ def _rendering_env(policy: "Policy", env: Any) -> gym.Env[Any, Any]:
 def _mujoco_gl(asked: str | None) -> str:
     """A way of drawing that works here. Each is tried in a process of its own, since a failure is for good."""
     has_display = sys.platform != "linux" or "DISPLAY" in os.environ
-    for candidate in [asked] if asked else ["glfw"] * has_display + ["egl", "osmesa"]:
+    usual = ["glfw", "egl", "osmesa"] if has_display else ["egl", "osmesa"]
+    for candidate in [asked] if asked else usual:
         probe = subprocess.run(
             [sys.executable, "-c", _PROBE], env=os.environ | {"MUJOCO_GL": candidate}, capture_output=True
         )
         if probe.returncode == 0:
             return candidate
+    where = f"with MUJOCO_GL={asked}" if asked else "here"
     raise UsageError(
-        f"MuJoCo finds no way to draw here{f' with MUJOCO_GL={asked}' * bool(asked)}. Install Mesa's off-screen "
+        f"MuJoCo finds no way to draw {where}. Install Mesa's off-screen "
         "renderer: on Debian or Ubuntu, `sudo apt install libosmesa6`. Training does not need it."
     )

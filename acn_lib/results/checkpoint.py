@@ -7,7 +7,7 @@ last. The state file names the segments and is replaced last; whatever it does n
 import json
 import shutil
 import zlib
-from dataclasses import replace
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,19 @@ import safetensors.numpy
 
 from acn_lib.algorithm.baseline import Baseline
 from acn_lib.algorithm.evolution import Evolution, Individual
+from acn_lib.algorithm.mutation import DistillErrors
 from acn_lib.algorithm.network import Agent, Floats, Network
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import Learner
 from acn_lib.errors import UsageError
-from acn_lib.results.folder import CHECKPOINT_STATE, display_path, write_atomically
+from acn_lib.results.files import display_path, write_atomically
+from acn_lib.results.folder import CHECKPOINT_STATE
+from acn_lib.results.history import History, State
+from acn_lib.results.record import check_version
 
 CHECKPOINT_FORMAT_VERSION = 1
 SEGMENT_BYTES = 2**26  # Reading one back needs this much memory besides the replay.
 
-State = Evolution | Baseline
 Tensors = dict[str, Floats]
 
 
@@ -36,11 +39,10 @@ class Checkpoints:
         self.folder = folder
         self._segments: list[dict[str, int]] = []  # Each holds the rows numbered from start to before end.
 
-    def save(self, state: State, history: dict[str, Any]) -> None:
-        self.folder.mkdir(exist_ok=True)
+    def save(self, state: State, history: History) -> None:
         self._save_new_rows(state.replay)
         tensors: Tensors = {}
-        contents = {"state": _pack(state, tensors), "history": history, "segments": self._segments}
+        contents = {"state": _pack(state, tensors), "history": vars(history), "segments": self._segments}
         text = json.dumps(contents)
         metadata = {
             "format_version": str(CHECKPOINT_FORMAT_VERSION),
@@ -53,7 +55,7 @@ class Checkpoints:
         for path in set(self.folder.iterdir()) - named:
             path.unlink()
 
-    def load(self, replay: Replay) -> tuple[State, dict[str, Any]] | None:
+    def load(self, replay: Replay) -> tuple[State, History] | None:
         """The saved state, with its rows put into the empty ``replay``, and the history saved with it."""
         if not (self.folder / CHECKPOINT_STATE).exists():
             return None
@@ -61,11 +63,7 @@ class Checkpoints:
             with safetensors.safe_open(self.folder / CHECKPOINT_STATE, "numpy") as file:
                 metadata = file.metadata() or {}
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            if int(metadata["format_version"]) > CHECKPOINT_FORMAT_VERSION:
-                raise UsageError(
-                    f"The checkpoint {display_path(self.folder)} has format_version {metadata['format_version']}, "
-                    f"and this acn_lib reads up to {CHECKPOINT_FORMAT_VERSION}. Upgrade acn_lib."
-                )
+            check_version(int(metadata["format_version"]), CHECKPOINT_FORMAT_VERSION, self.folder)
             if _checksum(metadata["contents"], tensors) != int(metadata["crc32"]):
                 raise ValueError(f"{CHECKPOINT_STATE} fails its checksum")
             contents = json.loads(metadata["contents"])
@@ -74,12 +72,12 @@ class Checkpoints:
                 self._load_rows(segment, replay)
         except UsageError:
             raise
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        except (safetensors.SafetensorError, FileNotFoundError, KeyError, ValueError) as error:
             raise UsageError(
                 f"The checkpoint {display_path(self.folder)} is damaged: {error}. Restore that folder from a copy, "
                 "or delete it to start this run again. No finished result is affected."
             ) from None
-        return _unpack(contents["state"], tensors, replay), contents["history"]
+        return _unpack(contents["state"], tensors, replay), History(**contents["history"])
 
     def remove(self) -> None:
         (self.folder / CHECKPOINT_STATE).unlink(missing_ok=True)  # First, so that no kill leaves a damaged one.
@@ -102,8 +100,6 @@ class Checkpoints:
 
     def _load_rows(self, segment: dict[str, int], replay: Replay) -> None:
         path = self._path(segment)
-        if not path.exists():
-            raise ValueError(f"{path.name} is missing")
         data = path.read_bytes()
         if zlib.crc32(data) != segment["crc32"]:
             raise ValueError(f"{path.name} fails its checksum")
@@ -118,39 +114,31 @@ def _checksum(text: str, tensors: Tensors) -> int:
     return crc
 
 
-def _pack(state: State, tensors: Tensors) -> dict[str, Any]:
-    """A state as JSON, in which each array is the name under which it was added to ``tensors``."""
-
-    def array(values: Floats) -> str:
-        tensors[name := str(len(tensors))] = np.ascontiguousarray(values)
+def _pack(value: Any, tensors: Tensors) -> Any:
+    """A state as JSON without its replay. Each array becomes the name under which it is added to ``tensors``."""
+    if isinstance(value, np.ndarray):
+        tensors[name := str(len(tensors))] = np.ascontiguousarray(value)
         return name
-
-    def agent(whole: Agent) -> list[dict[str, Any]]:
-        return [vars(network) | {"params": array(network.params)} for network in whole.networks]
-
-    packed = {name: value for name, value in vars(state).items() if name != "replay"}
-    if isinstance(state, Evolution):
-        return packed | {"population": [vars(one) | {"agent": agent(one.agent)} for one in state.population]}
-    learner = state.learner
-    arrays = {"agent": agent(learner.agent), "target": agent(learner.target), "moments": [*map(array, learner.moments)]}
-    return packed | {"learner": vars(learner) | arrays}
+    if isinstance(value, Agent):
+        return _pack(value.networks, tensors)
+    if is_dataclass(value):
+        return {name: _pack(part, tensors) for name, part in vars(value).items() if name != "replay"}
+    return [_pack(part, tensors) for part in value] if isinstance(value, list | tuple) else value
 
 
 def _unpack(packed: dict[str, Any], tensors: Tensors, replay: Replay) -> State:
-    def agent(networks: list[dict[str, Any]]) -> Agent:
-        actor, *critics = (
-            Network(tuple(net["sizes"]), tensors[net["params"]].copy(), net["layer_norm"], net["squash"])
-            for net in networks
-        )
-        return Agent(actor, tuple(critics))
+    def network(saved: dict[str, Any]) -> Network:
+        return Network(tuple(saved["sizes"]), tensors[saved["params"]].copy(), saved["layer_norm"], saved["squash"])
 
+    def agent(networks: list[dict[str, Any]]) -> Agent:
+        return Agent(network(networks[0]), tuple(map(network, networks[1:])))
+
+    for one in packed.get("population", ()):
+        one["agent"] = agent(one["agent"])
+        one["distill_errors"] = DistillErrors(*one["distill_errors"]) if one["distill_errors"] else None
     if "population" in packed:
-        population = [
-            replace(Individual(**one), agent=agent(one["agent"]), distill_errors=tuple(one["distill_errors"]))
-            for one in packed["population"]
-        ]
-        return replace(Evolution(**packed, replay=replay), population=population)
+        return Evolution([Individual(**one) for one in packed.pop("population")], replay, **packed)
     saved = packed["learner"]
-    moments = tuple(tensors[name].copy() for name in saved["moments"])
-    learner = Learner(**saved | {"agent": agent(saved["agent"]), "target": agent(saved["target"]), "moments": moments})
+    moments = tuple(tensors[name].copy() for name in saved.pop("moments"))
+    learner = Learner(agent(saved.pop("agent")), agent(saved.pop("target")), moments, **saved)
     return Baseline(learner, replay, packed["env_steps"])

@@ -1,4 +1,4 @@
-"""Gymnasium spaces as JSON, and batches of their values, for policies that outlive their task."""
+"""Gymnasium spaces as JSON, for policies that outlive their task."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -37,20 +37,16 @@ def rebuild(description: Mapping[str, Any]) -> gym.Space[Any]:
             return spaces.Box(np.array(low, dtype).reshape(shape), np.array(high, dtype).reshape(shape), dtype=dtype)
         case {"kind": "Box", "shape": shape}:
             return spaces.Box(-np.inf, np.inf, tuple(shape), np.float64)
-        case {"kind": "Discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
-        case {"kind": "MultiDiscrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(nvec, start=start)
+        case {"kind": "Discrete" | "MultiDiscrete" as kind, **arguments}:
+            return getattr(spaces, kind)(**arguments)
         case {"kind": "MultiBinary", "shape": shape}:
             return spaces.MultiBinary(shape)
         case {"kind": "Text", "length": length, "characters": characters}:
             return spaces.Text(length, min_length=0, charset=characters)
         case {"kind": "Dict", "parts": parts}:
             return spaces.Dict([(key, rebuild(part)) for key, part in parts])
-        case {"kind": "Tuple", "parts": parts}:
-            return spaces.Tuple(map(rebuild, parts))
-        case {"kind": "OneOf", "parts": parts}:
-            return spaces.OneOf(map(rebuild, parts))
+        case {"kind": "Tuple" | "OneOf" as kind, "parts": parts}:
+            return getattr(spaces, kind)(map(rebuild, parts))
     raise ValueError(f"unknown kind of space {description}")
 
 
@@ -65,13 +61,3 @@ def is_single(space: gym.Space[Any], value: Any) -> bool:
     if space.shape is None:
         return not isinstance(value, list)
     return not isinstance(value, Mapping) and np.shape(value) == space.shape
-
-
-def unbatch(space: gym.Space[Any], batch: Any) -> list[Any]:
-    """The elements of a batch: a list of them, or stacked as Gymnasium's vector environments stack them."""
-    if isinstance(space, spaces.Dict) and isinstance(batch, Mapping):
-        columns = [unbatch(part, batch[key]) for key, part in space.items()]
-        return [dict(zip(space.keys(), row, strict=True)) for row in zip(*columns, strict=True)]
-    if isinstance(space, spaces.Tuple) and isinstance(batch, tuple):
-        return list(zip(*map(unbatch, space.spaces, batch), strict=True))
-    return list(batch)

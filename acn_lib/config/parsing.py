@@ -125,8 +125,7 @@ def exponents_as_numbers(value: Any) -> Any:
     """YAML reads ``1e-3`` as text. Make it a number, at any depth."""
     if isinstance(value, Mapping):
         return {key: exponents_as_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [exponents_as_numbers(item) for item in value]
-    return (
-        float(value) if isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", value) else value
-    )
+    is_exponent = isinstance(value, str) and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+", value)
+    return float(value) if is_exponent else value

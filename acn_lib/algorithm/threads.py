@@ -17,14 +17,18 @@ class Threads:
     def __init__(self, count: int = 1) -> None:
         self.count = count
 
-    def map(self, function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    def map(
+        self, function: Callable[[Item], Outcome], items: Iterable[Item]
+    ) -> list[Outcome]:
         """``function`` of each item, in order."""
         items = list(items)
         if min(self.count, len(items)) <= 1:
             return [function(item) for item in items]
         cancelled = Event()
         with ThreadPoolExecutor(
-            self.count, initializer=setattr, initargs=(_this_thread, "cancelled", cancelled)
+            self.count,
+            initializer=setattr,
+            initargs=(_this_thread, "cancelled", cancelled),
         ) as pool:
             try:
                 futures = [pool.submit(function, item) for item in items]

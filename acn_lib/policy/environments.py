@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 
-from acn_lib import parsing
+from acn_lib.config import parsing
 from acn_lib.errors import UsageError
 
 

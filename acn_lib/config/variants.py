@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from acn_lib import parsing
-from acn_lib.config import SETTING_NAMES, ACNSettings, Settings, TD3Settings
+from acn_lib.config import parsing
+from acn_lib.config.settings import SETTING_NAMES, ACNSettings, Settings, TD3Settings
 from acn_lib.errors import UsageError
 
 VARIANTS: dict[str, Settings] = {
@@ -39,7 +39,7 @@ def variant(name: object) -> tuple[str, Settings]:
     text = str(name).strip().lower().replace("_", "-")
     if re.fullmatch(r"td3(-\d+)+", text):
         settings = TD3Settings(hidden=tuple(map(int, text.split("-")[1:])))
-        return _grid_name(settings), settings
+        return "td3" if settings == TD3Settings() else "-".join(map(str, ("td3", *settings.hidden))), settings
     if text not in VARIANTS:
         raise parsing.unknown("variant", name, [*VARIANTS, *EXPERIMENTS["architecture_grid"]])
     return text, VARIANTS[text]
@@ -67,7 +67,3 @@ def configure(
             f"changed. Use the variant {own.algorithm} with it."
         )
     return name, settings
-
-
-def _grid_name(settings: Settings) -> str:
-    return "td3" if settings.hidden == TD3Settings.hidden else "-".join(map(str, ("td3", *settings.hidden)))

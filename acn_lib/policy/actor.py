@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,30 +11,29 @@ import gymnasium as gym
 import numpy as np
 import safetensors.numpy
 import torch
+from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
-from acn_lib import spaces
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.task import Interface
+from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
-from acn_lib.results.folder import ACTOR, write_atomically
-from acn_lib.topology import parameter_count
+from acn_lib.policy import spaces
+from acn_lib.policy.video import write_video
+from acn_lib.results.files import write_atomically
+from acn_lib.results.folder import ACTOR
+from acn_lib.results.record import check_version
 
 POLICY_FORMAT_VERSION = 1
 
+Source = str | Callable[..., gym.Env[Any, Any]] | None  # A task's id, or the function that makes it.
+
 
 class Policy:
-    """``policy(observation)`` is the noiseless action, for one observation or a batch of them.
-
-    Get one from `evolve` or `load_policy`. ``env`` is the task's id, or the function that makes it.
-    """
+    """``policy(observation)`` is the noiseless action, for one observation or a batch of them."""
 
     def __init__(
-        self,
-        network: Network,
-        interface: Interface,
-        env: str | Callable[..., gym.Env[Any, Any]] | None = None,
-        env_kwargs: Mapping[str, Any] | None = None,
+        self, network: Network, interface: Interface, env: Source = None, env_kwargs: Mapping[str, Any] | None = None
     ) -> None:
         self.network, self.env, self.env_kwargs = network, env, dict(env_kwargs or {})
         self.interface = Interface(interface.observation_space, interface.action_space)
@@ -52,14 +52,12 @@ class Policy:
 
     def _states(self, observation: Any) -> Floats:
         space = self.interface.observation_space
-        try:
+        with suppress(KeyError, IndexError, TypeError, ValueError):
             if spaces.is_single(space, observation):
                 return self.interface.state(observation)
-            batch = spaces.unbatch(space, observation)
+            batch = observation if isinstance(observation, list) else list(iterate(batch_space(space), observation))
             if all(spaces.is_single(space, one) for one in batch):
                 return np.array([*map(self.interface.state, batch)], np.float32).reshape(-1, self.interface.state_size)
-        except (KeyError, TypeError, ValueError):
-            pass
         given = f"an array of shape {observation.shape}" if hasattr(observation, "shape") else f"{observation!r:.80}"
         raise UsageError(
             f"The policy takes one observation from {space} or a batch of them, not {given}. "
@@ -85,24 +83,16 @@ class Policy:
             modules.append(torch.nn.Unflatten(-1, box.shape))
         return torch.nn.Sequential(*modules)
 
-    def record(
-        self,
-        path: str | PathLike[str],
-        env: str | Callable[..., gym.Env[Any, Any]] | None = None,
-        seed: int = 0,
-        steps: int = 300,
-    ) -> Path:
+    def record(self, path: str | PathLike[str], env: Source = None, seed: int = 0, steps: int = 300) -> Path:
         """Film up to ``steps`` steps of an episode as .mp4, .webm or .gif. No display is needed."""
-        from acn_lib.video import write_video
-
-        return write_video(self, Path(path).expanduser(), env, seed, steps)
+        source, arguments = (self.env, self.env_kwargs) if env is None else (env, {})
+        return write_video(Path(path).expanduser(), self, self.interface, source, arguments, seed, steps)
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the policy as one safetensors file, which `load_policy` reads."""
         file = Path(path).expanduser()
         if file.is_dir():
             raise UsageError(f"{file} is a folder. Give the name of a file, such as policy.safetensors.")
-        file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, self.to_bytes())
         return file
 
@@ -133,11 +123,7 @@ def load_policy(path: str | PathLike[str]) -> Policy:
     try:
         with safetensors.safe_open(file, "numpy") as stored:
             description = json.loads((stored.metadata() or {})["acn_policy"])
-            if description["format_version"] > POLICY_FORMAT_VERSION:
-                raise UsageError(
-                    f"{file} has format_version {description['format_version']}, and this acn_lib reads up to "
-                    f"{POLICY_FORMAT_VERSION}. Upgrade acn_lib."
-                )
+            check_version(description["format_version"], POLICY_FORMAT_VERSION, file)
             sizes, layer_norm = tuple(description["sizes"]), description["layer_norm"]
             network = Network(sizes, np.zeros(parameter_count(sizes, layer_norm), np.float32), layer_norm, True)
             for name, view in _tensors(network).items():

@@ -5,7 +5,7 @@ import re
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, ClassVar
 
-from acn_lib import parsing
+from acn_lib.config import parsing
 from acn_lib.errors import UsageError
 
 ALGORITHM_VERSION = 1
@@ -54,12 +54,16 @@ class Settings:
     @property
     def learners(self) -> int:
         """How many agents train in a phase."""
-        return 1
+        return self.population_size - self.elite_size if isinstance(self, ACNSettings) else 1
+
+    @property
+    def update_rate(self) -> float:
+        """Their updates together, for each environment step."""
+        return self.learners * vars(self)["training_fraction" if self.algorithm == "acn" else "updates_per_step"]
 
     @property
     def grows(self) -> bool:
-        """Whether topologies change."""
-        return False
+        return isinstance(self, ACNSettings) and self.growth_probability > 0
 
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The settings whose values here differ from those of ``other``."""
@@ -116,14 +120,6 @@ class ACNSettings(Settings):
     def elite_size(self) -> int:
         """How many individuals pass on unchanged."""
         return math.ceil(round(self.elite_fraction * self.population_size, 9))
-
-    @property
-    def learners(self) -> int:
-        return self.population_size - self.elite_size
-
-    @property
-    def grows(self) -> bool:
-        return self.growth_probability > 0
 
 
 SETTING_NAMES = tuple(dict.fromkeys(spec.name for spec in (*fields(ACNSettings), *fields(TD3Settings))))

@@ -1,6 +1,7 @@
 """The pictures of the teaching notebooks. They draw live objects, where `analysis` draws saved results."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import mujoco
@@ -8,43 +9,31 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from acn_lib.algorithm.evolution import Individual
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.replay import Replay
 from acn_lib.analysis import style
-from acn_lib.environments import make_env
-from acn_lib.policy import Policy
-from acn_lib.topology import format_topology
+from acn_lib.config.topology import format_topology
+from acn_lib.policy.actor import Policy
+from acn_lib.policy.environments import make_env
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#999999"
 
 
 def fitness(populations: Mapping[str, Sequence[Individual]]) -> Figure:
     """A panel for each population, with a dot for each individual in the colour of the mutation that made it."""
-    rows = [
-        (
-            title,
-            f"{one.id}: {format_topology(one.agent.actor.hidden)}",
-            one.fitness,
-            "elite" if one.elite else one.mutation,
-        )
-        for title, population in populations.items()
-        for one in population
-    ]
-    table = pd.DataFrame(rows, columns=["title", "Individual: actor", "Fitness", "origin"])
-    palette = style.colours(table.origin, style.MUTATION_COLOURS | {"elite": "#009E73"})
-    with style.styled(1.5 + 3.5 * len(populations), 3) as figure:
+    with style.styled(1.5 + 3.5 * len(populations), 1.5 + 0.17 * max(map(len, populations.values()))) as figure:
         axes = figure.subplots(1, len(populations), squeeze=False, sharex=True)[0]
-        for ax, (title, part) in zip(axes, table.groupby("title", sort=False), strict=True):
-            for origin, colour in palette.items():
-                shown = part.Fitness.where(part.origin == origin)
-                ax.plot(shown, part["Individual: actor"], "o", color=colour, label=origin if ax is axes[0] else None)
-            ax.set(title=title, xlabel="Fitness", ylabel="Individual: its actor", ylim=(len(part) - 0.5, -0.5))
+        for ax, (title, population) in zip(axes, populations.items(), strict=True):
+            names = [f"{one.id}: {format_topology(one.agent.actor.hidden)}" for one in population]
+            origins = ["elite" if one.elite else one.mutation for one in population]
+            palette = style.colours(origins, style.MUTATION_COLOURS | {"elite": "#009E73"})
+            sns.scatterplot(x=[one.fitness for one in population], y=names, hue=origins, palette=palette, ax=ax)
+            sns.move_legend(ax, "lower center", bbox_to_anchor=(0.5, 1), ncols=2, title=title)
+            ax.set(xlabel="Fitness", ylabel="Individual: its actor")
             ax.locator_params("x", nbins=4)
-        figure.legend(loc="outside right center")
     return figure
 
 
@@ -94,15 +83,8 @@ def losses(curves: Mapping[str, Floats]) -> Figure:
         for (name, curve), colour in zip(curves.items(), (ORANGE, BLUE, *style.SPARE), strict=False):
             ax.semilogy(curve, color=colour, lw=0.8, label=name)
         ax.set(xlabel="Distillation updates", ylabel="Mean squared error")
-        _plain_log_labels(ax.yaxis)
         figure.legend(loc="outside right center")
     return figure
-
-
-def _plain_log_labels(axis: Axis) -> None:
-    """The usual ones are mathematical text, which our style turns off."""
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter("")
 
 
 def pendulum_replay(replay: Replay, marks: Sequence[int]) -> Figure:
@@ -122,19 +104,12 @@ def trials(table: pd.DataFrame, parent_return: float) -> Figure:
     with style.styled(8.5, 1.2 + 0.4 * table.treatment.nunique()) as figure:
         change, returns = figure.subplots(1, 2, sharey=True)
         palette = style.colours(table.operator, style.MUTATION_COLOURS)
-        options: dict[str, Any] = {
-            "y": "treatment",
-            "hue": "operator",
-            "palette": palette,
-            "dodge": True,
-            "jitter": False,
-        }
-        sns.stripplot(table, x="action_change", ax=change, log_scale=(True, False), legend=False, alpha=0.7, **options)
-        sns.stripplot(table, x="return", ax=returns, alpha=0.7, **options)
+        dots = partial(sns.stripplot, table, y="treatment", hue="operator", palette=palette, dodge=True, jitter=False)
+        dots(x="action_change", ax=change, log_scale=(True, False), legend=False, alpha=0.7)
+        dots(x="return", ax=returns, alpha=0.7)
         returns.axvline(parent_return, color="0.2", ls="--", lw=0.8, label="parent")
         returns.get_legend().remove()
         change.set(xlabel="Change of action (root mean square)", ylabel="")
-        _plain_log_labels(change.xaxis)
         returns.set(xlabel="Return")
         figure.legend(loc="outside right center")
     return figure
@@ -144,15 +119,13 @@ def strobe(policy: Policy, start: int = 100, poses: int = 10, every: int = 3) ->
     """A MuJoCo body from the side at several moments of one episode. It needs no OpenGL."""
     env = make_env(str(policy.env), policy.env_kwargs)
     physics: Any = env.unwrapped
-    observation, _ = env.reset(seed=0)
+    (observation, _), colours = env.reset(seed=0), iter(sns.color_palette("flare", poses))
     with style.styled(10, 2) as figure:
         ax = figure.subplots()
         for step in range(start + poses * every):
             observation, *_ = env.step(policy(observation))
             if step >= start and (step - start) % every == 0:
-                _draw_capsules(
-                    ax, physics.model, physics.data, sns.color_palette("flare", poses)[(step - start) // every]
-                )
+                _draw_capsules(ax, physics.model, physics.data, next(colours))
         ax.axhline(0, color="0.3")
         ax.set(aspect="equal", xlabel="Distance (m)", ylabel="Height (m)")
         ax.set_title(f"{policy.env}, a pose every {every * physics.dt:.2f} s", loc="left")

@@ -1,0 +1,41 @@
+"""The four scales at which an experiment can run. They change steps and seeds; only ``smoke`` changes settings."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from acn_lib.config.variants import EXPERIMENTS, PAPER_TASKS
+
+PROFILES = ("smoke", "quick", "desk", "paper")
+
+TINY = {
+    "population_size": 4,
+    "fitness_steps": 100,
+    "distill_updates": 50,
+    "safe_mutation_batch_size": 100,
+    "batch_size": 16,
+    "random_steps": 300,
+    "reinit_interval": 300,
+    "test_interval": 300,
+    "test_episodes": 2,
+}
+
+
+class Block(NamedTuple):
+    """A run for each of these tasks, variants and seeds."""
+
+    envs: Sequence[str]
+    variants: Sequence[str]
+    seeds: Sequence[int]
+    steps: int
+
+
+def blocks_of(experiment: str, profile: str) -> list[Block]:
+    variants, is_main = EXPERIMENTS[experiment], experiment == "main_comparison"
+    if profile == "smoke":
+        return [Block(["Hopper-v5"], variants, [0], 900)]
+    if profile == "quick":  # Minutes on two cores. Of the main comparison, only ACN is cheap enough to learn in them.
+        return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], 200_000 if is_main else 25_000)]
+    if profile == "desk":
+        longer = [Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000)] if is_main else []
+        return [Block(PAPER_TASKS, variants, [0], 100_000), *longer]
+    return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]
