@@ -6,7 +6,7 @@ NOTEBOOKS ?= notebooks/0[02]_*.ipynb notebooks/2*.ipynb
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test lab figures notebooks bench check-learning check-gpu setup
+.PHONY: run test lab status figures notebooks bench check-learning check-gpu setup
 
 run: setup  ## ACN on HalfCheetah, at the paper's settings, in minutes
 	@mkdir -p out
@@ -21,6 +21,9 @@ test: setup  ## Lint, types, tests and every notebook
 
 lab: setup  ## JupyterLab, on the first notebook
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
+
+status: setup  ## Where each run in RESULTS stands, also while a sweep is running
+	@"$(BIN)/python" -m acn_lib.experiments.progress "$(RESULTS)"
 
 figures: setup  ## Every figure and table, from the runs in RESULTS
 	@mkdir -p out

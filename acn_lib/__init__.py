@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from acn_lib.analysis import compare, load_runs
     from acn_lib.api import Result, evolve
     from acn_lib.policy.actor import Policy, load_policy
+    from acn_lib.results.importing import import_run
 
-__all__ = ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy", "load_runs"]
+__all__ = ["Policy", "Result", "UsageError", "compare", "evolve", "import_run", "load_policy", "load_runs"]
 
-_HOMES = {"analysis": ("compare", "load_runs"), "api": ("Result", "evolve"), "policy.actor": ("Policy", "load_policy")}
+_HOMES = {
+    "analysis": ("compare", "load_runs"),
+    "api": ("Result", "evolve"),
+    "policy.actor": ("Policy", "load_policy"),
+    "results.importing": ("import_run",),
+}
 
 _FORWARDED = {
     "acn_lib.environments": "acn_lib.policy.environments",

@@ -1,38 +1,44 @@
 """`evolve`: one run on any task, from Python."""
 
+import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from acn_lib import display
-from acn_lib.algorithm.task import Task
+from acn_lib.algorithm.evolution import Individual
 from acn_lib.algorithm.threads import Threads
 from acn_lib.analysis.evolution_figures import run_figure
-from acn_lib.backends.selection import parse_choice
+from acn_lib.backends import parse_choice
 from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.errors import UsageError
-from acn_lib.experiments import costs, resources
-from acn_lib.experiments.progress import StatusBoard, seconds_left, standing
+from acn_lib.experiments import costs, placement, resources
+from acn_lib.experiments.progress import StatusBoard, standing
 from acn_lib.experiments.run import Options, Run, execute
 from acn_lib.experiments.spec import RunSpec, configure_all
 from acn_lib.policy.actor import Policy, load_policy
+from acn_lib.policy.checked import CheckedTask
 from acn_lib.policy.environments import task_arguments, task_id
+from acn_lib.results.checkpoint import Checkpoints
 from acn_lib.results.files import display_path, results_path
 from acn_lib.results.folder import ACTOR, RunFolder
+from acn_lib.results.history import State
 from acn_lib.results.reading import SavedRun
 from acn_lib.results.record import Record, Row
 from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS, to_frame
 
 FEW_GENERATIONS = 4
-ARGUMENTS = ("steps", "seed", "variant", "env_kwargs", "mutate", "backend", "device", "threads", "results_dir", "name")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,7 @@ class Result:
     path: Path | None  # The run's folder, if it has one.
     _record: Record
     _policy: Policy | None
+    _state: Callable[[], State | None]
 
     @property
     def record(self) -> Row:
@@ -52,7 +59,7 @@ class Result:
 
     @property
     def status(self) -> str:
-        """``complete``, ``diverged`` or ``interrupted``."""
+        """``complete``, ``diverged``, ``interrupted`` or ``stopped``; for a callback, ``running``."""
         return self._record.status
 
     @property
@@ -62,6 +69,13 @@ class Result:
             why = "its actor.safetensors is missing" if len(self.curve) else "it ended before its first test"
             raise UsageError(f"This run has no policy, since {why}.")
         return self._policy
+
+    @property
+    def population(self) -> list[Individual]:
+        """The last generation, with each one's ``agent`` and ``fitness``. It is empty for the baseline."""
+        if (state := self._state()) is None and len(self.generations):
+            raise UsageError("A loaded run has its population only if it was made with keep_checkpoint=True.")
+        return list(getattr(state, "population", ()))
 
     def __repr__(self) -> str:
         return f"<Result: {self._record.variant} on {self._record.env}, {self.status}, {standing(self._record)}>"
@@ -79,6 +93,8 @@ def evolve(
     variant: str = "acn",
     env_kwargs: Mapping[str, Any] | None = None,
     mutate: str | Callable[..., Any] | None = None,
+    fitness: str | Callable[..., float] | None = None,
+    callback: Callable[[Result], object] | None = None,
     backend: str = "auto",
     device: str = "auto",
     threads: int | None = None,
@@ -94,44 +110,57 @@ def evolve(
     resumes the run, or loads it once it is finished. Any setting may be given by name, such as ``population_size=10``.
     docs/api.md describes the other arguments, and docs/settings.md the settings.
     """
-    changes = {parsing.choice("setting", key, (*SETTING_NAMES, *ARGUMENTS)): value for key, value in settings.items()}
-    ((variant, configured, operator),) = configure_all([variant], changes, mutate)
+    known = *SETTING_NAMES, *inspect.signature(evolve).parameters
+    changes = {parsing.choice("setting", key, known): value for key, value in settings.items()}
+    (fields,) = configure_all([variant], changes | {"mutate": mutate, "fitness": fitness})
     task_name, factory = _task_name(env, name, saved=results_dir is not None), None if isinstance(env, str) else env
-    spec = RunSpec(task_name, variant, configured, seed, steps, task_arguments(env_kwargs), operator, factory)
+    spec = RunSpec(task_name, seed=seed, steps=steps, env_kwargs=task_arguments(env_kwargs), factory=factory, **fields)
     pool = Threads(resources.cores() if threads is None else parsing.whole_number("threads", threads, 1, 1024))
-    options = Options(*parse_choice(backend, device), threads=pool, keep_checkpoint=keep_checkpoint, announce=len)
+    if callback is not None and not callable(callback):
+        raise UsageError(f"callback must be a function that takes the result so far, not {callback!r}.")
     if results_dir is not None and parsing.is_blank(results_dir):
         raise UsageError("results_dir is empty. Give a folder, or None to save nothing.")
-    folder = None if results_dir is None else spec.folder(results_path(results_dir))
+    folder, choice = (
+        None if results_dir is None else spec.folder(results_path(results_dir)),
+        parse_choice(backend, device),
+    )
     if folder and folder.is_done(spec.steps):
         return _saved_result(spec, folder)
-    with closing(spec.task()) as task:
-        costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
-        if folder:
-            costs.check_disk(spec, task, folder)
-        _warn_of_limits(spec, task)
-    if folder and folder.is_locked():
-        print(f"Waiting for another process that is working in {display_path(folder.path)}.", flush=True)
-    board = StatusBoard()
+    place, board = _prepare(spec, folder, choice, pool.count), StatusBoard()
+    if progress:
+        print(f"{spec}: {place}", flush=True)
 
-    def report(run: Run) -> None:
-        if board.is_due():
-            share = run.env_steps / spec.steps
-            left = seconds_left(run.history.wall_seconds, share, run.history.wall_seconds / share)
-            board.show(f"{standing(run.record())}, about {display.duration(max(left, 0))} left")
+    def on_test(run: Run) -> object:
+        if progress and board.is_due():
+            board.show(standing(run.record()))
+        answer = callback and callback(_result(run, folder))
+        return isinstance(answer, bool | np.bool_) and answer  # A logger's own return value stops nothing.
 
-    run = execute(spec, folder, replace(options, announce=print, on_test=report) if progress else options)
-    if run is None:  # The other process has finished it.
+    run = execute(spec, folder, Options(place.backend, place.device, pool, keep_checkpoint, on_test=on_test))
+    if run is None:  # Another process has finished it.
         assert folder
         return _saved_result(spec, folder)
     if progress:
         board.show(standing(run.record()))
     if run.status == "interrupted":
-        warnings.warn(f"Interrupted after {run.env_steps:,} steps. This is the result so far.", stacklevel=2)
+        kept = "They are saved, and the same call goes on." if folder else "With a results_dir, a call can go on."
+        warnings.warn(f"Interrupted after {run.env_steps:,} steps. This is the result so far. {kept}", stacklevel=2)
     if run.status == "diverged":
         warnings.warn(f"The run diverged. {run.reason}", stacklevel=2)
-    tables = to_frame(run.history.curve, CURVE_COLUMNS), to_frame(run.history.generations, GENERATION_COLUMNS)
-    return Result(*tables, folder.path if folder else None, run.record(), run.policy())
+    return _result(run, folder)
+
+
+def _prepare(spec: RunSpec, folder: RunFolder | None, choice: tuple[str, str], cores: int) -> placement.Place:
+    """Refuse or warn as a sweep's plan would, and choose the backend."""
+    cards, why = placement.survey(*choice)
+    with closing(spec.task()) as task:
+        costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
+        if folder:
+            costs.check_disk(spec, task, folder)
+        for message in _warnings(spec, task, folder):
+            warnings.warn(message, stacklevel=3)
+        place = placement.place({spec: task}, *choice, cards, why, cores)[spec]
+    return placement.on_resume(place, folder, cards) if folder and choice == ("auto", "auto") else place
 
 
 def _task_name(env: Any, name: str | None, saved: bool) -> str:
@@ -150,21 +179,35 @@ def _task_name(env: Any, name: str | None, saved: bool) -> str:
     return name or getattr(env, "__name__", "task").strip("<>")
 
 
-def _warn_of_limits(spec: RunSpec, task: Task) -> None:
+def _warnings(spec: RunSpec, task: CheckedTask, folder: RunFolder | None) -> Iterator[str]:
+    yield from (f"{spec.env} {caveat}." for caveat in task.caveats)
     if task.episode_cap and "episode_cap" not in spec.record().overrides:
-        message = f"{spec.env} has no time limit, so its episodes end after {task.episode_cap:,} steps"
-        warnings.warn(f"{message}. Pass episode_cap to change that.", stacklevel=3)
+        yield f"{spec.env} has no time limit, so its episodes end after {task.episode_cap:,} steps (episode_cap)."
     if spec.settings.algorithm == "acn" and spec.steps <= FEW_GENERATIONS * (stride := costs.stride(spec, task)):
-        warnings.warn(
+        yield (
             f"A generation takes {stride:,} steps once episodes reach the time limit, so {spec.steps:,} steps may "
             f"allow only {display.plural(-(-spec.steps // stride), 'generation')}. Give more steps or a smaller "
-            "population_size.",
-            stacklevel=3,
+            "population_size."
         )
+    if folder and folder.is_locked():
+        yield f"Waiting for another process that is working in {display_path(folder.path)}."
+    elif folder and (shorter := folder.result()) and folder.checkpoint_steps() is None:
+        yield f"The run of {shorter.steps:,} steps kept no checkpoint (keep_checkpoint=True), so this one starts again."
+
+
+def _result(run: Run, folder: RunFolder | None) -> Result:
+    tables, state = (run.history.curve, run.history.generations), run.state
+    frames = to_frame(tables[0], CURVE_COLUMNS), to_frame(tables[1], GENERATION_COLUMNS)
+    light = state and replace(state, replay=None)  # type: ignore[arg-type]  # A result does not hold on to the replay.
+    return Result(*frames, folder.path if folder else None, run.record(), run.policy(), partial(copy, light))
 
 
 def _saved_result(spec: RunSpec, folder: RunFolder) -> Result:
     saved, policy = SavedRun.at(folder.path), load_policy(folder.path) if (folder.path / ACTOR).exists() else None
     if policy and spec.factory:  # A file can only name its task. With the function, the policy can film itself.
         policy.env = spec.factory
-    return Result(saved.curve, saved.generations, folder.path, saved, policy)
+    return Result(saved.curve, saved.generations, folder.path, saved, policy, partial(_saved_state, folder))
+
+
+def _saved_state(folder: RunFolder) -> State | None:
+    return loaded[0] if (loaded := Checkpoints(folder.checkpoint).load(None)) else None

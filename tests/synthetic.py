@@ -20,10 +20,18 @@ def write_run(root, env="Hopper-v5", variant="td3", seed=0, points=((0, 0), (100
         | {"test_return": value, "test_return_sd": 1.25, "actor_topology": actor}
         for steps, value in points
     ]
+    size = getattr(settings, "population_size", 0)
     generations = options.pop("generations", None) or [
-        individual(number, number, number - 1 if number else None, value, steps=steps, actor=actor)
+        individual(
+            number,
+            number * size + slot,
+            (number - 1) * size if number else None,
+            value - slot,
+            steps=steps,
+            actor=actor,
+        )
         for number, (steps, value) in enumerate(points)
-        if settings.algorithm == "acn"
+        for slot in range(size)
     ]
     record = spec.record(status="complete", state_size=11, action_size=3, random_return=0.0)
     record = replace(record, **{"hardware": "abacus", "backend": "compiled"} | options)

@@ -1,7 +1,9 @@
 """`evolve`, and a user's own operator."""
 
+import signal
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -14,9 +16,10 @@ from toys import Point, shrink, small
 
 import acn_lib
 from acn_lib import UsageError
-from acn_lib.algorithm import evolution
 from acn_lib.algorithm.network import Agent
+from acn_lib.backends.compiled import CompiledBackend
 from acn_lib.experiments.operators import load_operator
+from acn_lib.results.folder import RunFolder
 from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
 
 
@@ -27,7 +30,16 @@ def evolve(env="toys:Point-v0", steps=400, variant="acn", **options):
 
 
 def test_the_public_names():
-    assert dir(acn_lib) == ["Policy", "Result", "UsageError", "compare", "evolve", "load_policy", "load_runs"]
+    assert dir(acn_lib) == [
+        "Policy",
+        "Result",
+        "UsageError",
+        "compare",
+        "evolve",
+        "import_run",
+        "load_policy",
+        "load_runs",
+    ]
     assert all(callable(getattr(acn_lib, name)) for name in dir(acn_lib))
 
 
@@ -53,20 +65,88 @@ def test_a_seed_decides_a_run_and_no_global_state_is_touched():
     assert torch.equal(before[0], torch.get_rng_state()) and (before[1] == np.random.get_state()[1]).all()  # noqa: NPY002
 
 
-def test_an_interrupt_returns_what_there_is_and_the_same_call_goes_on(tmp_path, monkeypatch):
-    step = evolution.step
+@pytest.mark.parametrize("variant", ["acn", "td3"])
+@pytest.mark.parametrize("where", ["env", "train"])
+def test_an_interrupt_saves_the_last_boundary_and_the_same_call_goes_on_from_it(variant, where, tmp_path, monkeypatch):
+    owner, name = (Point, "step") if where == "env" else (CompiledBackend, "train")
+    real, calls, options = getattr(owner, name), count(), {"steps": 800, "variant": variant, "replay_capacity": 130}
+    fatal = 600 if where == "env" else 3 if variant == "acn" else 17
 
-    def interrupted(state, context):
-        if state.generation == 3:
+    def interrupted(*arguments):
+        outcome = real(*arguments)
+        if next(calls) == fatal:
             raise KeyboardInterrupt
-        return step(state, context)
+        return outcome
 
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="Interrupted after 320 steps"):
-        patch.setattr(evolution, "step", interrupted)
-        partial_result = evolve(steps=800, results_dir=tmp_path)
-    assert (partial_result.status, partial_result.curve.env_steps.tolist()) == ("interrupted", [80, 240])
-    assert partial_result.policy(np.zeros(2)).shape == (2,)
-    assert evolve(steps=800, results_dir=tmp_path).policy.to_bytes() == evolve(steps=800).policy.to_bytes()
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="Interrupted after .* saved"):
+        patch.setattr(owner, name, interrupted)
+        part = evolve(results_dir=tmp_path, **options)
+    saved = RunFolder(part.path).checkpoint_steps()
+    assert part.status == "interrupted" and saved == part.record["env_steps"] > 200
+    assert part.policy(np.zeros(2)).shape == (2,)
+
+    seen = []
+    rest, whole = evolve(results_dir=tmp_path, callback=seen.append, **options), evolve(**options)
+    assert seen[0].record["env_steps"] >= saved and rest.policy.to_bytes() == whole.policy.to_bytes()
+    assert rest.curve.test_return.tolist() == whole.curve.test_return.tolist()
+
+
+def test_sigterm_saves_the_run_and_still_ends_the_program(tmp_path):
+    def terminate(result):
+        if result.record["env_steps"] >= 400:
+            signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="143"):
+        evolve(steps=800, results_dir=tmp_path, callback=terminate)
+    assert RunFolder(next(tmp_path.glob("runs/*/*/*"))).checkpoint_steps() == 400
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_callback_sees_each_test_and_stops_the_run_with_its_policy_saved(tmp_path):
+    seen = []
+    result = evolve(steps=800, results_dir=tmp_path, callback=lambda now: seen.append(now) or len(now.curve) == 3)
+    assert [one.curve.env_steps.iloc[-1] for one in seen] == [80, 240, 400] and seen[0].status == "running"
+    assert (result.status, result.record["env_steps"]) == ("stopped", 400)
+    assert acn_lib.load_policy(result.path).to_bytes() == result.policy.to_bytes() == evolve().policy.to_bytes()
+    assert acn_lib.load_runs(tmp_path).empty
+    assert set(acn_lib.load_runs(tmp_path, unfinished=True).status) == {"stopped"}
+    rest = evolve(steps=800, results_dir=tmp_path, callback=lambda _: "a logger's receipt")
+    assert rest.status == "complete" and rest.policy.to_bytes() == evolve(steps=800).policy.to_bytes()
+
+
+def test_the_population_is_the_last_generation(tmp_path):
+    result = evolve(results_dir=tmp_path, keep_checkpoint=True)
+    for population in (result.population, evolve(results_dir=tmp_path).population):
+        assert [one.fitness for one in population] == pytest.approx(result.generations.fitness[-4:].tolist())
+        best = max(population, key=lambda one: one.fitness).agent
+        assert np.array_equal(best.actor.params, result.policy.network.params) and len(best.critics) == 2
+    evolve(seed=1, results_dir=tmp_path)
+    with pytest.raises(UsageError, match="keep_checkpoint=True"):
+        evolve(seed=1, results_dir=tmp_path).population  # noqa: B018
+    with pytest.warns(UserWarning, match="400 steps kept no checkpoint.*starts again"):
+        evolve(steps=480, seed=1, results_dir=tmp_path)
+
+
+def test_a_fitness_of_ones_own_decides_selection_and_names_the_run(tmp_path):
+    options = {"results_dir": tmp_path, "growth_probability": 0.5}
+    largest = evolve(fitness=lambda agent, _: agent.actor.params.size, **options)
+    smallest = evolve(fitness=lambda agent, _: -agent.actor.params.size, **options)
+    assert smallest.policy.topology == (16,) and sum(largest.policy.topology) > 16 and smallest.path != largest.path
+    assert largest.curve.test_return.max() < 0 < largest.generations.fitness.min()
+    with pytest.raises(UsageError, match="fitness must return a finite number"):
+        evolve(fitness=lambda agent, mean_return: None)
+
+
+def test_the_critics_may_have_a_topology_of_their_own():
+    agent = evolve(critic_hidden="5x7", growth_probability=0).population[0].agent
+    assert [network.hidden for network in agent.networks] == [(16,), (5, 7), (5, 7)]
+    assert evolve(variant="td3", critic_hidden=[9]).record["overrides"]["critic_hidden"] == (9,)
+
+
+def test_each_test_records_the_critics_value_and_error():
+    curve = evolve(variant="td3", steps=2000, discount=0, learning_rate=0.01).curve
+    assert curve.td_error.iloc[-1] < curve.td_error.iloc[1] / 2  # With no discount, a value is a reward.
+    assert -2.5 < curve.critic_value.iloc[-1] < -0.3
 
 
 def test_divergence_is_a_result():

@@ -1,7 +1,9 @@
 """Each verdict must be reachable, and only by the data that earn it."""
 
+from itertools import product
+
 import pytest
-from synthetic import write_study
+from synthetic import write_run, write_study
 
 from acn_lib.analysis import claims, load_study
 from acn_lib.analysis.published import PAPER_GRID
@@ -13,7 +15,7 @@ TD3_VARIANTS = [*PAPER_GRID, *EXPERIMENTS["optimizer_reinit"][1:]]
 
 def verdicts(root):
     judged = claims.judge(load_study(root))
-    assert claims.verdict_table(judged).verdict.tolist() == [claim.verdict for claim in judged]
+    assert [claim.verdicts.strict.iloc[0] for claim in judged] == [claim.verdict for claim in judged]
     return {claim.key: claim.verdict for claim in judged}
 
 
@@ -37,12 +39,26 @@ def test_every_claim_follows_its_data(level, seeds, pace, verdict, tmp_path):
     assert len(found) == 11 and set(found.values()) == {verdict}
 
 
-def test_a_missing_task_leaves_a_claim_open_but_one_bad_task_decides_it(tmp_path):
+def test_the_pool_says_how_many_tasks_it_has_and_the_strict_reading_needs_all(tmp_path):
+    def judged():
+        return claims.judge(load_study(tmp_path))[0].verdicts[["tasks", "verdict", "strict"]].iloc[0].tolist()
+
     write_study(tmp_path, ["td3", "acn"], tasks=["Hopper-v5", "Ant-v5"])
-    assert verdicts(tmp_path)["acn"] == UNDECIDED
-    write_study(tmp_path, ["td3", "acn"], the_opposite, tasks=["Walker2d-v5"])
-    table = claims.verdict_table(claims.select(claims.judge(load_study(tmp_path)), "acn"))
-    assert table[["task", "estimate", "verdict"]].iloc[0].tolist() == ["Walker2d-v5", -900, CONTRADICTED]
+    assert judged() == ["2 of 5", SUPPORTED, UNDECIDED]
+    write_study(tmp_path, ["td3", "acn"], lambda _, variant: 800 if variant == "acn" else 1000, tasks=["Walker2d-v5"])
+    assert judged() == ["3 of 5", SUPPORTED, CONTRADICTED]
+
+
+def test_a_claim_is_judged_at_each_budget_and_headed_by_the_one_with_most_tasks(tmp_path):
+    write_study(tmp_path, ["td3", "acn"], the_opposite)
+    for variant, seed in product(["td3", "acn"], [3, 4, 5]):
+        write_run(tmp_path, "Ant-v5", variant, seed, [(0, 0), (100, the_opposite("", variant)), (1000, 5000 + seed)])
+    claim = claims.judge(load_study(tmp_path))[0]
+    rows = claim.verdicts[["steps", "tasks", "verdict"]].to_numpy().tolist()
+    assert rows == [[100, "5 of 5", CONTRADICTED], [1000, "1 of 5", SUPPORTED]] and claim.verdict == CONTRADICTED
+    assert "**Contradicted** at 100 steps (5 of 5 tasks, 3 seeds): acn's score over td3's is 10% [" in claims.answer(
+        claim
+    )
 
 
 def test_smaller_needs_fewer_parameters_as_well_as_the_return(tmp_path):
@@ -55,11 +71,3 @@ def test_times_from_other_hardware_give_no_verdict(tmp_path):
     write_study(tmp_path, ["td3"])
     write_study(tmp_path, ["acn"], hardware="slide rule")
     assert verdicts(tmp_path)["computation"] == UNDECIDED
-
-
-def test_seeds_are_counted_in_the_order_of_their_quantity(tmp_path):
-    write_study(tmp_path, ["td3"], seeds=1)
-    write_study(tmp_path, ["acn"], seeds=2)
-    seeds = claims.evidence_table(claims.judge(load_study(tmp_path))).groupby("quantity").seeds.first()
-    assert seeds["return, acn − td3"] == seeds["CPU time, acn / td3"] == "2 and 1"
-    assert seeds["actor parameters, td3 − acn"] == "1 and 2"

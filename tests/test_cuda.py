@@ -9,9 +9,10 @@ from equivalence import assert_trains_as_reference
 from test_stacked import MIXED
 from toys import LEARNS, small
 
-from acn_lib import UsageError, evolve
+import acn_lib
+from acn_lib import UsageError
 from acn_lib.algorithm.td3 import draw_batches
-from acn_lib.backends import make_backend, selection, trial
+from acn_lib.backends import make_backend, trial
 from acn_lib.backends.stacked import stack, transfer
 from acn_lib.config import TD3Settings
 
@@ -22,13 +23,27 @@ pytestmark = [
 ]
 
 
+def evolve(*arguments, **options):
+    try:
+        function = acn_lib.evolve
+    except ImportError as error:
+        pytest.skip(f"needs {error.name}")
+    return function(*arguments, **options)
+
+
+def test_graphs_survive_the_end_of_another_shape():
+    backend = make_backend("stacked", "cuda:0")
+    for shapes in (MIXED, MIXED[:1], MIXED):
+        assert_trains_as_reference(backend, shapes, (17, 6), TD3Settings())
+
+
 @pytest.mark.parametrize("name", ["stacked", "reference"])
 def test_a_mixed_population_matches_the_cpu(name):
     assert_trains_as_reference(make_backend(name, "cuda:0"), MIXED, (17, 6), TD3Settings())
 
 
 def test_the_card_passes_the_trial_at_400_300():
-    assert trial.disagreement(make_backend("stacked", "cuda:0"), (17, 6), TD3Settings()) <= selection.TOLERANCE
+    assert trial.try_card("cuda:0") > 0 and torch.get_float32_matmul_precision() == "highest"
 
 
 def test_a_phase_never_synchronises():

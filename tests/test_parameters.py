@@ -88,6 +88,42 @@ def test_the_profiles_have_the_papers_and_the_shipped_scale():
     assert sorted(runs("desk").values()) == [100_000] * 40 + [300_000] * 30
 
 
+def test_a_grid_runs_every_combination_and_the_baseline_once():
+    wanted = [(fraction, size) for fraction in (0.25, 1) for size in (4, 8)]
+    for grid in (
+        "training_fraction=[0.25,1], population_size=4,8",
+        {"training_fraction": [0.25, 1], "population_size": "4 8"},
+    ):
+        td3, *others = specs(variants="td3,acn", grid=grid)
+        assert td3.variant == "td3"
+        assert [(one.settings.training_fraction, one.settings.population_size) for one in others] == wanted
+    assert [one.settings.hidden for one in specs(variants="td3", grid="hidden=[64,[32,32],8x8]")] == [
+        (64,),
+        (32, 32),
+        (8, 8),
+    ]
+
+
+def test_a_name_typed_into_the_parameters_cell_is_checked_too():
+    cell = "\n".join(f"{name} = {value!r}" for name, value in DEFAULTS.items())
+
+    def typed(line):
+        exec(f"{cell}\n{line}", namespace := {"In": ["", cell, "other = 1", f"{cell}\n{line}"]})
+        return notebook.parameters(namespace, DEFAULTS)
+
+    assert typed("count = 3\nseeds = range(count)")["seeds"] == range(3)
+    with pytest.raises(UsageError, match="Did you mean 'steps'"):
+        typed("stepz = 5")
+    with pytest.raises(UsageError, match='overrides = "population_size='):
+        typed("population_size = 5")
+
+
+def test_slurms_limits_are_respected(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "3000")
+    assert resources.cores() == 1 and resources.memory() < 3000 * 2**20
+
+
 def test_an_operator_goes_to_acn_only():
     td3, acn = specs(variants="td3,acn", overrides="mutate=toys:shrink")
     assert td3.operator is None and acn.operator == specs(variants="acn", overrides={"mutate": shrink})[0].operator
@@ -113,12 +149,20 @@ def test_an_operator_goes_to_acn_only():
         ({"seeds": []}, "empty"),
         ({"steps": "lots"}, "must be a number"),
         ({"steps": 1.5}, "whole number"),
+        ({"steps": 300.0}, "ambiguous"),
+        ({"steps": "300.000"}, "ambiguous"),
+        ({"seeds": "1:5"}, "such as 0-4"),
+        ({"overrides": "hidden=1,024"}, "ambiguous"),
+        ({"overrides": {"hidden": ([96], [104, 64])}}, "Give one list"),
+        ({"overrides": "tau=0.1", "grid": "tau=[0.2]"}, "both overrides and grid"),
+        ({"overrides": "env_kwargs.xml_file=nowhere.xml"}, "nowhere.xml does not exist"),
+        ({"envs": "PointMaze_UMaze-v3"}, "module:PointMaze_UMaze-v3"),
         ({"steps": True}, "must be a number"),
         ({"overrides": "popsize=3"}, "Did you mean 'population_size'"),
         ({"overrides": "discount=99"}, "nearest valid value is 1"),
         ({"overrides": "tau=1,tau=0"}, "twice"),
         ({"overrides": "env_kwargs.gravty=1"}, "does not accept env_kwargs"),
-        ({"overrides": "env_kwargs.healthy_z_range=high"}, "cannot step with env_kwargs"),
+        ({"overrides": "env_kwargs.healthy_z_range=high"}, "cannot play an episode.*env_kwargs"),
         ({"overrides": "mutate=toys:shrnk"}, "has no attribute 'shrnk'"),
         ({"envs": "humanoid", "steps": "1000M", "overrides": "replay_capacity=1e9"}, "GB of memory.*replay_capacity="),
         ({"dry_run": "maybe"}, "True or False"),

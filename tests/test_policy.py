@@ -56,7 +56,12 @@ def test_a_wrong_observation_is_refused(observation):
 
 def test_files_that_are_no_policy_are_refused(tmp_path, monkeypatch):
     good = policy_for(OBSERVATIONS[0])
-    files = {"cut": good.to_bytes()[:-5], "text": b"hello", "other": safetensors.numpy.save({"x": np.zeros(1)})}
+    files = {
+        "cut": good.to_bytes()[:-5],
+        "zeroed": good.to_bytes()[:-8] + bytes(8),
+        "text": b"hello",
+        "other": safetensors.numpy.save({"x": np.zeros(1)}),
+    }
     for name, contents in files.items():
         (tmp_path / name).write_bytes(contents)
         with pytest.raises(UsageError, match=f"{name} is damaged, or is not a policy"):

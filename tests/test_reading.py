@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from synthetic import write_run
 
-from acn_lib import UsageError
+from acn_lib import UsageError, compare
 from acn_lib.analysis import load_study
 
 POINTS = [(0, -4.5), (5000, 1234.567), (10_000, 2e-05)]
@@ -56,7 +56,7 @@ def test_a_resaved_table_reads_the_same(resave, tmp_path):
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda text: text.replace(".", ","), "Expected 7 fields in line 2"),
+        (lambda text: text.replace(".", ","), "Expected 9 fields in line 2"),
         (lambda text: european(text).replace("5000;", "5.000;"), "mixes decimal marks"),
         (lambda text: european(text).replace("1234,567", "1.234,567"), "mixes decimal marks"),
         (lambda text: european(text).replace("1234,567", "1.235"), "mixes decimal marks"),
@@ -79,7 +79,7 @@ def test_an_ambiguous_curve_is_refused_by_name_and_cause(spoil, cause, tmp_path)
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format_version": 2}, "format_version 2.*Upgrade"), ({"seed": None}, "its seed is None")],
+    [({"format_version": 99}, "format_version 99.*Upgrade"), ({"seed": None}, "its seed is None")],
 )
 def test_a_newer_or_damaged_record_says_so(change, message, tmp_path):
     file = write_run(tmp_path) / "run.json"
@@ -102,3 +102,18 @@ def test_runs_copied_together_count_once_and_the_longest_wins(tmp_path):
     study = load_study(tmp_path)
     assert [run.path for run in study.runs] == [longer, other]
     assert study.notes(["td3"]).count("Counted once") == 1
+
+
+@pytest.mark.parametrize("lost", [1, 20])
+def test_a_table_of_generations_that_is_cut_short_is_refused(lost, tmp_path):
+    file = write_run(tmp_path, variant="acn", points=POINTS) / "generations.csv"
+    file.write_text("\n".join(file.read_text().splitlines()[:-lost]))
+    with pytest.raises(UsageError, match=r"generations.csv is cut short"):
+        load_study(tmp_path).runs[0].generations  # noqa: B018
+
+
+def test_a_grids_label_is_a_baseline_however_its_number_is_typed(tmp_path):
+    for fraction in (0.25, 0.5, 1):
+        write_run(tmp_path, variant="acn", overrides={"training_fraction": fraction})
+    assert compare(tmp_path, baseline="ACN (training_fraction = 1)").baseline == "acn (training_fraction=1.0)"
+    assert compare(tmp_path, baseline="acn (training_fraction=0.5)").baseline == "acn"

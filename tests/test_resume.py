@@ -10,8 +10,9 @@ import pytest
 import safetensors.numpy
 from toys import SMALL
 
+from acn_lib.algorithm import baseline
 from acn_lib.config.variants import configure
-from acn_lib.errors import UsageError
+from acn_lib.errors import Diverged, UsageError
 from acn_lib.experiments.run import Options, Run, execute
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.results.folder import CHECKPOINT_STATE
@@ -122,3 +123,34 @@ def test_a_checkpoint_from_the_future_is_refused(tmp_path):
 def test_tests_come_at_the_start_after_each_interval_and_at_the_end(tmp_path):
     folder = finish(tmp_path, "acn", 700)
     assert SavedRun.at(folder.path).curve.env_steps.tolist() == [80, 240, 400, 640, 720]
+
+
+def test_a_resumed_run_that_diverges_before_its_next_test_publishes_the_tested_actor(tmp_path, monkeypatch):
+    tested = (finish(tmp_path / "whole", "td3", 200).path / "actor.safetensors").read_bytes()
+    finish(tmp_path, "td3", 260, keep_checkpoint=True)
+
+    def diverge(*_):
+        raise Diverged("it did")
+
+    monkeypatch.setattr(baseline, "step", diverge)
+    folder = finish(tmp_path, "td3", 400)
+    assert SavedRun.at(folder.path).curve.env_steps.max() == 200
+    assert (folder.path / "actor.safetensors").read_bytes() == tested
+
+
+@pytest.mark.parametrize("last", ["actor.safetensors", "curve.csv", "run.json"])
+def test_a_kill_while_a_longer_run_replaces_a_shorter_leaves_no_mixture_and_loses_nothing(last, tmp_path, monkeypatch):
+    folder, real = finish(tmp_path, "td3", 100), Path.replace
+
+    def dying(path, target):
+        if path == folder.work / last:
+            raise Killed
+        return real(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Path, "replace", dying)
+        finish(tmp_path, "td3", 400)
+    assert folder.result() is None
+    wanted = contents(finish(tmp_path / "whole", "td3", 400))
+    monkeypatch.setattr(baseline, "start", pytest.fail)
+    assert contents(finish(tmp_path, "td3", 400)) == wanted

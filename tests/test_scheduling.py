@@ -5,12 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from acn_lib.config.topology import parameter_count
 from acn_lib.errors import SweepError
-from acn_lib.experiments import costs, launch, progress, provenance, resources, sweep
+from acn_lib.experiments import launch, progress, provenance, resources, sweep, timing
 from acn_lib.experiments.launch import Ending
 from acn_lib.experiments.plan import Plan, PlannedRun, make_plan
 from acn_lib.experiments.request import read_request
 from acn_lib.results.folder import RunFolder
+from acn_lib.results.history import History
 
 
 def plan_of(tmp_path, needs, variants="td3", cores=4, memory=10):
@@ -33,7 +35,7 @@ def waves(plan, monkeypatch):
     return started[:-1]
 
 
-def test_the_longest_go_first_as_far_as_cores_allow(tmp_path, monkeypatch):
+def test_within_a_comparison_the_longest_go_first(tmp_path, monkeypatch):
     plan = plan_of(tmp_path, [(1, 1, 1), (5, 1, 1), (3, 1, 1)], cores=2)
     assert waves(plan, monkeypatch) == [[1, 2], [0]]
 
@@ -57,11 +59,11 @@ def test_a_resumable_run_is_timed_at_the_size_that_it_has_reached(tmp_path, monk
     folder, timed = request.specs[0].folder(tmp_path), []
     folder.work.mkdir(parents=True)
     folder.write_record(request.specs[0].record(actor_topology=reached))
-    monkeypatch.setattr(costs, "_update_seconds", lambda _, __, ___, settings: timed.append(settings.hidden) or 1)
+    monkeypatch.setattr(timing, "_update_seconds", lambda _, __, settings: timed.append(settings.hidden) or 1)
     make_plan(request)  # With no checkpoint, it starts again.
     monkeypatch.setattr(RunFolder, "checkpoint_steps", lambda _: 300)
     make_plan(request)
-    assert timed == [request.specs[0].settings.hidden, hidden]
+    assert timed[::2] == [request.specs[0].settings.hidden, hidden]
 
 
 def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypatch):
@@ -76,13 +78,29 @@ def test_finished_runs_are_skipped_with_a_warning_about_edits(tmp_path, monkeypa
     assert "new (will replace 900 steps)" in str(make_plan(longer))
 
 
-@pytest.mark.parametrize(
-    ("elapsed", "share", "left"),
-    [(10, 0.2, "39 min"), (1800, 0.5, "30 min"), (6480, 0.9, "11 min")],
-    ids=["a first generation without training", "as planned", "at half the planned pace"],
-)
-def test_the_time_left_of_an_hours_run(elapsed, share, left):
-    assert progress.seconds_left(elapsed, share, 3600) / 60 == pytest.approx(int(left.split()[0]), abs=0.5)
+def test_complete_comparisons_come_first(tmp_path):
+    request = read_request("main_comparison", results_dir=tmp_path, profile="paper", envs="hopper,ant")
+    plan = Plan(request, [PlannedRun(spec, None, "new", seconds=1) for spec in request.specs], 1, 1, [])
+    order = [(run.spec.env[0], run.spec.variant, run.spec.seed) for run in plan.pending]
+    assert set(order[:6]) == {("H", variant, seed) for variant in ("td3", "acn") for seed in range(3)}
+    assert [seed for *_, seed in order[12:20]] == [3] * 4 + [4] * 4
+    assert {variant for _, variant, _ in order[20:]} == {"acn-fixed"}
+
+
+def test_growth_is_priced_with_a_range(tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "_update_seconds", lambda _, sizes, own: 1e-8 * parameter_count((17, *own.hidden, 6)))
+    monkeypatch.setattr(timing, "_episode", lambda _: (0, False))
+    given = {"profile": "paper", "envs": "halfcheetah", "seeds": 0, "steps": "1M", "results_dir": tmp_path}
+    plan = make_plan(read_request("controls", variants="acn,acn-no-growth", **given))
+    grown, fixed = plan.runs
+    assert fixed.seconds == pytest.approx(4 + 9.5e6 * 1e-8 * 1670) and len({*fixed.seconds_range}) == 1
+    assert fixed.seconds < grown.seconds_range[0] < grown.seconds < grown.seconds_range[1]
+    assert "depending on how the networks grow" in str(plan)
+
+
+def test_the_time_left_follows_the_recent_pace():
+    tests = [{"env_steps": 100 * i, "wall_seconds": seconds} for i, seconds in enumerate([0, 1, 11, 21, 31, 41])]
+    assert History(tests).seconds_for(500) == 50 and History(tests[:1]).seconds_for(500) is None
 
 
 def test_a_day_of_progress_stays_small(monkeypatch, capsys):

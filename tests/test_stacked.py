@@ -1,17 +1,18 @@
 """All that can be shown of the GPU path without a GPU."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
 from equivalence import assert_trains_as_reference, learners_of
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-from toys import context_of
 
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import draw_batches
-from acn_lib.algorithm.threads import Threads
-from acn_lib.backends import make_backend, selection, trial
+from acn_lib.backends import make_backend, trial
 from acn_lib.backends.stacked import graphs, stack, transfer
 from acn_lib.config import TD3Settings
 from acn_lib.errors import UsageError
@@ -125,55 +126,51 @@ def test_running_out_of_gpu_memory_is_explained(monkeypatch, error):
         raise error
 
     monkeypatch.setattr(transfer.Mirror, "update", full)
-    with pytest.raises(UsageError, match=r"ran out of memory.*fewer workers"):
+    with pytest.raises(UsageError, match=r"ran out of memory.*replay_capacity"):
         trial.seconds_per_update(make_backend("stacked"), (3, 1), TD3Settings())
 
 
-@pytest.fixture
-def two_cards(monkeypatch):
-    """Two pretended GPUs that compute on the CPU. The test says what an update on each kind of device takes."""
-    times = {}
+def test_no_product_has_an_inner_size_of_one():
+    """On CUDA, torch hands such a product to a kernel that needs a C compiler."""
+    inner = set()
 
-    def make(name, device, threads):
-        backend = make_backend("reference" if name == "stacked" else name, "cpu", threads)
-        train = backend.train
-        wrong = TD3Settings(discount=0.1) if times.get("wrong") and name == "stacked" else None
-        fields = {"name": name, "device": device, "train": lambda _, p, replay, own: train(p, replay, wrong or own)}
-        return type("Pretended", (), fields)()
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, arguments=(), options=None):
+            if "bmm" in str(function):
+                inner.add(arguments[-1].shape[1])
+            return function(*arguments, **options or {})
 
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(selection, "make_backend", make)
-    monkeypatch.setattr(trial, "seconds_per_update", lambda backend, **_: times[backend.name])
-    return times
+    with Watch():
+        trial.seconds_per_update(make_backend("stacked"), (3, 1), TD3Settings(hidden=(8, 6)), budget=0)
+    assert inner and 1 not in inner
 
 
-def select(name="auto", device="auto", slot=0):
-    context = context_of("td3", batch_size=100)
-    backend, why = selection.select_backend(name, device, context.task, context.settings, Threads(), slot)
-    return backend.name, backend.device, why
+def test_no_graph_is_destroyed_while_another_is_in_use(monkeypatch):
+    """On CUDA, destroying a graph frees the workspace of all that were captured on its stream before."""
+    alive, spoilt = weakref.WeakSet(), weakref.WeakSet()
 
+    class Graph:
+        def __init__(self, step):
+            self.step = step
+            alive.add(self)
 
-def test_auto_takes_a_gpu_only_if_it_is_right_and_faster(two_cards):
-    two_cards.update(stacked=1e-5, compiled=1e-4)
-    assert [select(slot=slot)[:2] for slot in range(3)] == [("stacked", f"cuda:{card}") for card in (0, 1, 0)]
-    two_cards.update(stacked=1e-3)
-    assert select() == (
-        "compiled",
-        "cpu",
-        "compiled on cpu, since an update takes 1,000 µs on cuda:0 and 100 µs on cpu",
-    )
-    assert select(device="cuda:1")[:2] == ("stacked", "cuda:1")
-    two_cards.update(stacked=1e-5, wrong=True)
-    assert select()[0] == "compiled" and "differ from the reference" in select()[2]
-    with pytest.raises(UsageError, match="the last GPU here is cuda:1"):
-        select(device="cuda:2")
+        def __call__(self):
+            assert self not in spoilt
+            self.step()
 
+        def __del__(self):
+            spoilt.update(alive)
 
-def test_auto_says_why_it_takes_no_gpu(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    assert select()[:2] == ("compiled", "cpu") and select()[2].endswith(("no CUDA", "no GPU"))
+    monkeypatch.setattr(graphs, "capture", Graph)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    backend, settings, replay = make_backend("stacked"), TD3Settings(), trial.random_replay((3, 1), 50)
+    for widths in [(4, 5), (4, 6), (4, 6), (4,)]:
+        trial.train_for(2, backend, learners_of([((w,), (w,)) for w in widths], (3, 1), settings), replay, settings)
+        gc.collect()
+    assert len(alive) == 2
 
 
 @pytest.mark.parametrize("name", ["stacked", "compiled"])
 def test_rounding_is_far_under_the_trials_tolerance(name):
-    assert trial.disagreement(make_backend(name), (17, 6), TD3Settings()) < selection.TOLERANCE / 3
+    assert trial.disagreement(make_backend(name), (17, 6), TD3Settings()) < trial.TOLERANCE / 3

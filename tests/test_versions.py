@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from toys import context_of, flat, small
 
-from acn_lib import compare, evolve, load_policy
+from acn_lib import compare, evolve, load_policy, load_runs
 from acn_lib.algorithm import baseline, evolution
 from acn_lib.algorithm.rollout import noiseless_returns
 from acn_lib.config import ALGORITHM_VERSION, ACNSettings, TD3Settings
@@ -73,11 +73,13 @@ def test_stored_results_policies_and_checkpoints_open_whole(folder):
         assert np.mean(returns) == pytest.approx(record["test_return"], rel=1e-3)
 
 
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
 @pytest.mark.parametrize("variant", ["acn", "td3"])
-def test_a_stored_run_is_found_by_its_name_and_goes_on(variant, tmp_path):
-    root = shutil.copytree(STORED / f"format-{FORMAT_VERSION}", tmp_path / "results")
+def test_a_stored_run_is_found_by_its_name_and_goes_on(variant, folder, tmp_path):
+    root = shutil.copytree(folder, tmp_path / "results")
     result = toy_run(variant, 480, root)
     assert len(list(root.glob("runs/*/*"))) == 2 and result.curve.env_steps.tolist()[-2:] == [400, 480]
+    assert result.curve.wall_seconds[0] == load_runs(folder).query("variant == @variant").wall_seconds.iloc[0]
 
 
 def toy_run(variant, steps, root):

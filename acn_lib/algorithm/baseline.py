@@ -1,10 +1,11 @@
 """The TD3 baseline: one agent that plays an episode and then trains, with Appendix D's switches."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import count
 
 from acn_lib.algorithm.context import Context, Purpose, check_finite
-from acn_lib.algorithm.network import Floats, Network, new_agent
+from acn_lib.algorithm.network import Agent, Floats, Network, new_agent
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.rollout import exploring, play_episode, uniformly_random
 from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
@@ -13,15 +14,19 @@ from acn_lib.config import TD3Settings
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """The state of a run between episodes. Successive states share the learner and the replay."""
+    """The state of a run between episodes. Successive states share the replay."""
 
     learner: Learner
     replay: Replay
     env_steps: int
 
     @property
+    def agent(self) -> Agent:
+        return self.learner.agent
+
+    @property
     def actor(self) -> Network:
-        return self.learner.agent.actor
+        return self.agent.actor
 
     @property
     def updates(self) -> int:
@@ -42,7 +47,7 @@ def start(context: Context[TD3Settings]) -> Baseline:
 
 def step(state: Baseline, context: Context[TD3Settings]) -> Baseline:
     """One episode, then as many updates as it had steps."""
-    settings, learner, replay = context.settings, state.learner, state.replay
+    settings, learner, replay = context.settings, deepcopy(state.learner), state.replay
     rng = context.rng(Purpose.COLLECT, state.env_steps)
     at_random = uniformly_random(context.task, rng)
     by_actor = exploring(state.actor, context, rng)

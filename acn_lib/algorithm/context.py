@@ -55,6 +55,7 @@ class Purpose(IntEnum):
     TRAIN = 4
     TEST = 5
     RANDOM_POLICY = 6
+    DIAGNOSE = 7
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Context(Generic[SomeSettings]):
     threads: Threads = field(default_factory=Threads)
     # A user's operator, in place of Algorithm 2.
     mutate: Callable[..., Agent] | None = None
+    # A user's fitness, from an agent and its mean return.
+    fitness: Callable[[Agent, float], float] | None = None
 
     def rng(self, purpose: Purpose, *position: int) -> np.random.Generator:
         """The stream for a purpose at a position, such as a generation and an individual.

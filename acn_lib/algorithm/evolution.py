@@ -6,6 +6,7 @@ sequence, except that no child is trained without being evaluated.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.rollout import Episode, exploring, play_episode
 from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
 from acn_lib.config import ACNSettings
+from acn_lib.errors import UsageError
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +46,13 @@ class Evolution:
     updates: int
 
     @property
+    def agent(self) -> Agent:
+        """The one that a test reports: the fittest."""
+        return top_k(self.population, 1)[0].agent
+
+    @property
     def actor(self) -> Network:
-        """The policy that a test reports: the fittest individual's."""
-        return top_k(self.population, 1)[0].agent.actor
+        return self.agent.actor
 
 
 def start(context: Context[ACNSettings]) -> Evolution:
@@ -111,14 +117,22 @@ def evaluate(
 
     played = context.map_rollouts(play, population)
     evaluated = [
-        replace(
-            individual,
-            fitness=float(np.mean([episode.total_reward for episode in episodes])),
-        )
+        replace(individual, fitness=fitness_of(individual.agent, episodes, context))
         for individual, episodes in zip(population, played, strict=True)
     ]
     rows = [episode.rows for episodes in played for episode in episodes]
     return evaluated, np.concatenate(rows)
+
+
+def fitness_of(
+    agent: Agent, episodes: Sequence[Episode], context: Context[ACNSettings]
+) -> float:
+    """The mean return, or what the user's function makes of it."""
+    mean = float(np.mean([episode.total_reward for episode in episodes]))
+    fitness = context.fitness(agent.copy(), mean) if context.fitness else mean
+    if not (isinstance(fitness, Real) and np.isfinite(float(fitness))):
+        raise UsageError(f"fitness must return a finite number, not {fitness!r}.")
+    return float(fitness)
 
 
 def top_k(population: Sequence[Individual], k: int) -> list[Individual]:

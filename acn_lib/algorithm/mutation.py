@@ -188,4 +188,6 @@ def apply_operator(
     actor, *critics = (
         replace(net, params=np.array(net.params, np.float32)) for net in child.networks
     )
-    return Mutant(actor, tuple(critics), name, getattr(child, "distill_errors", None))
+    if isinstance(child, Mutant):  # It has a label of the operator's own.
+        return replace(child, actor=actor, critics=tuple(critics))
+    return Mutant(actor, tuple(critics), name)

@@ -125,7 +125,8 @@ def new_agent(
     actor = new_network(
         (state_size, *settings.hidden, action_size), True, settings, rng
     )
-    critic_sizes = (state_size + action_size, *settings.hidden, 1)
+    hidden = settings.critic_hidden or settings.hidden
+    critic_sizes = (state_size + action_size, *hidden, 1)
     return Agent(
         actor, tuple(new_network(critic_sizes, False, settings, rng) for _ in range(2))
     )

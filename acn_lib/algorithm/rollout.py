@@ -1,5 +1,6 @@
 """Episodes: noisy ones that fill the replay, and noiseless ones that test a policy."""
 
+import math
 from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from acn_lib.algorithm.context import Context, Purpose
 from acn_lib.algorithm.network import Floats, Network
-from acn_lib.algorithm.task import Task
+from acn_lib.algorithm.task import OWN_REWARD, Task
 from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import Settings
 from acn_lib.errors import Diverged
@@ -28,15 +29,17 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
     with task.borrow() as env:
         observation, _ = env.reset(seed=int(rng.integers(2**32)))
         states, actions = [task.state(observation)], []
-        rewards: list[Any] = []
+        rewards, own_rewards = list[Any](), list[Any]()
         terminated = truncated = False
         while not (terminated or truncated or len(rewards) == task.episode_cap):
-            actions.append(behaviour(states[-1]).copy())
-            observation, reward, terminated, truncated, _ = env.step(
-                task.action(actions[-1])
-            )
+            actions.append(action := behaviour(states[-1]).copy())
+            if not math.isfinite(action @ action):
+                raise Diverged("an observation or an action was not finite")
+            outcome = env.step(task.action(action))
+            observation, reward, terminated, truncated, info = outcome
             states.append(task.state(observation))
             rewards.append(reward)
+            own_rewards.append(info.get(OWN_REWARD, reward))
     alive = np.ones(len(rewards))
     # A time limit is no fall: the value beyond it still counts.
     alive[-1] = not terminated
@@ -48,7 +51,7 @@ def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> 
         raise Diverged(
             "an episode had a reward, an observation or an action that is not finite"
         )
-    return Episode(float(np.sum(rewards, dtype=np.float64)), rows)
+    return Episode(float(np.sum(own_rewards, dtype=np.float64)), rows)
 
 
 def exploring(

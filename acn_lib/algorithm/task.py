@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from acn_lib.errors import UsageError
 
+OWN_REWARD = "own_reward"
+"""Where a step's info holds the task's reward, if a wrapper has normalised it."""
+
 
 class Interface:
     """The two maps between a task's own units and the networks'."""
@@ -75,12 +78,13 @@ class Task(Interface):
         env = make()
         if not isinstance(env, gym.Env):
             raise UsageError(
-                f"The task's function must return a gymnasium.Env, not {type(env).__name__}."
+                f"The task's function must return a gymnasium.Env, not {type(env).__name__}. "
+                "For a task of the old gym package, use shimmy.GymV21CompatibilityV0."
             )
         super().__init__(env.observation_space, env.action_space)
         limits = [
             layer._max_episode_steps
-            for layer in _layers(env)
+            for layer in layers(env)
             if isinstance(layer, gym.wrappers.TimeLimit)
         ]
         self.episode_cap = None if limits else episode_cap
@@ -90,7 +94,7 @@ class Task(Interface):
             type(layer).__module__.startswith(
                 ("gymnasium.envs.mujoco", "gymnasium.wrappers.common")
             )
-            for layer in _layers(env)
+            for layer in layers(env)
         )
         self._make, self._idle = make, [env]
         if self.threadable and (second := make()).unwrapped is not env.unwrapped:
@@ -115,5 +119,6 @@ class Task(Interface):
             self._idle.pop().close()
 
 
-def _layers(env: gym.Env[Any, Any]) -> list[gym.Env[Any, Any]]:
-    return [env, *_layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+def layers(env: gym.Env[Any, Any]) -> list[gym.Env[Any, Any]]:
+    """The wrappers from the outside in, and then the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]

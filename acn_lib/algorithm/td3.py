@@ -112,6 +112,19 @@ def train(
     _from_torch(learner, live, targets, actor_adam.state | critic_adam.state)
 
 
+def critic_errors(
+    agent: Agent, rows: Floats, settings: Settings
+) -> tuple[float, float]:
+    """The critics' mean value on some transitions, and their mean absolute TD error."""
+    fields = agent.critics[0].sizes[0]
+    pair, reward, alive, next_state = np.split(rows, fields + np.arange(3), axis=1)
+    next_pair = np.hstack([next_state, agent.actor(next_state)])
+    next_value = np.minimum(*(critic(next_pair) for critic in agent.critics))
+    values = np.array([critic(pair) for critic in agent.critics])
+    errors = values - (reward + settings.discount * alive * next_value)
+    return float(values.mean()), float(np.abs(errors).mean())
+
+
 def _to_torch(
     learner: Learner, settings: Settings, device: str
 ) -> tuple[list[Tensor], list[Tensor], Adam, Adam]:

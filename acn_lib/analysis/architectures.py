@@ -3,68 +3,77 @@
 import pandas as pd
 
 from acn_lib.analysis import markup, published
-from acn_lib.analysis.curves import last_tests, shared_budget
-from acn_lib.analysis.evolution import evolved_runs, fittest
-from acn_lib.analysis.frame import actor_parameters
+from acn_lib.analysis.budgets import shared_budget
+from acn_lib.analysis.curves import score, scores
 from acn_lib.analysis.study import Study, describe_changes
 from acn_lib.config.topology import parse_topology
 from acn_lib.results.record import Row
 from acn_lib.results.tables import to_csv
 
-TABLE_COLUMNS = (
-    *("task", "steps", "seeds", "paper_acn", "acn", "acn_parameters", "acn_return"),
-    *("paper_grid", "grid", "grid_parameters", "grid_return", "grid_topologies"),
+ACN_COLUMNS = ["paper_acn", "acn", "acn_score", "acn_last_test", "smallest", "largest", "acn_steps", "acn_seeds"]
+GRID_COLUMNS = ["paper_grid", "grid", "grid_score", "grid_steps", "grid_seeds", "grid_topologies"]
+SEED_COLUMNS = ["task", "seed", "steps", "generation", "actor", "critic", "actor_parameters", "score", "last_test"]
+
+ACN_CAPTION = (
+    "Table 1a. The paper's evolved actor beside ours: the final actor of the seed with the best score among the "
+    "longest runs, with that actor's own last test, and the smallest and largest final actor of those seeds."
 )
-SEED_COLUMNS = ("task", "seed", "steps", "generation", "actor", "critic", "actor_parameters", "test_return")
-
-CAPTION = (
-    "Table 1. ACN's best evolved actor and the best topology of the TD3 grid, beside the paper's entries. Both are "
-    "chosen at the steps and on the seeds that all candidates share: for ACN the seed with the highest test return, "
-    "and for the grid the highest mean return among those of the paper's four topologies that were run. The best "
-    "seed flatters ACN against a mean. Parameters are the actor's."
-)
-SEED_CAPTION = "The fittest individual of every ACN seed's last generation, and its test."
-
-
-def table1(study: Study) -> pd.DataFrame:
-    return pd.DataFrame([_task_row(study, task) for task in study.tasks], columns=list(TABLE_COLUMNS))
-
-
-def _task_row(study: Study, task: str) -> Row:
-    row: Row = {"task": task}
-    if entries := published.TABLE_1.get(published.family(task)):
-        row |= {"paper_acn": str(list(entries[0])), "paper_grid": str(list(entries[1]))}
-    runs = study.groups(["acn", *published.PAPER_GRID]).query("task == @task")
-    runs = runs[runs.groupby("seed").variant.transform("nunique") == runs.variant.nunique()]
-    tests = last_tests(runs, steps := shared_budget(runs)).dropna(subset="test_return")
-    grid = tests[tests.variant != "acn"]
-    means = grid.assign(test_return=grid.groupby("variant").test_return.transform("mean"))
-    for side, options in {"acn": tests[tests.variant == "acn"], "grid": means}.items():
-        for best in options.nlargest(1, "test_return").itertuples():
-            row[side], row[f"{side}_parameters"] = _bracketed(best.actor_topology), best.actor_parameters
-            row[f"{side}_return"] = best.test_return
-    tried = f"{grid.variant.nunique()} of {len(published.PAPER_GRID)}"
-    return row | {"steps": steps, "seeds": runs.seed.nunique(), "grid_topologies": tried}
+GRID_CAPTION = "Table 1b. The paper's best topology for TD3 beside ours: the best mean score at the grid's own budget."
+SEED_CAPTION = "The final actor and critics of every ACN seed, with the run's score and that actor's own last test."
 
 
 def every_seed(study: Study) -> pd.DataFrame:
-    rows = []
-    for task, runs in evolved_runs(study).items():
-        for run in runs:
-            last, test = fittest(run.generations).iloc[-1], run.curve.test_return.iloc[-1]
-            shapes = _bracketed(last.actor_topology), _bracketed(last.critic_topology)
-            size = actor_parameters(run, last.actor_topology)
-            rows.append((task, run.seed, last.env_steps, last.generation, *shapes, size, test))
-    return pd.DataFrame(rows, columns=list(SEED_COLUMNS))
+    saved, rows = {(run.env, run.seed): run for run in study.runs if run.variant == "acn"}, []
+    for _, run in study.groups(["acn"]).dropna(subset="test_return").groupby(["task", "seed"], sort=False):
+        last = run.iloc[-1]
+        population = saved[last.task, last.seed].generations.query("env_steps == @last.env_steps")
+        fittest = population.iloc[population.fitness.argmax()]
+        shapes = _bracketed(fittest.actor_topology), _bracketed(fittest.critic_topology)
+        results = last.actor_parameters, score(run, last.steps), last.test_return
+        rows.append((last.task, last.seed, last.steps, fittest.generation, *shapes, *results))
+    return pd.DataFrame(rows, columns=SEED_COLUMNS)
+
+
+def table1(study: Study) -> pd.DataFrame:
+    seeds, grid, rows = every_seed(study), study.groups(published.PAPER_GRID), []
+    for task in study.tasks:
+        entries = map(str, map(list, published.TABLE_1.get(published.family(task), ())))
+        paper = dict(zip(["paper_acn", "paper_grid"], entries, strict=False))
+        rows.append({"task": task} | paper | _evolved(seeds[seeds.task == task]) | _searched(grid[grid.task == task]))
+    return pd.DataFrame(rows, columns=["task", *ACN_COLUMNS, *GRID_COLUMNS])
+
+
+def _evolved(seeds: pd.DataFrame) -> Row:
+    longest = seeds[seeds.steps == seeds.steps.max()].sort_values("actor_parameters")
+    if longest.empty:
+        return {}
+    best, by_size = longest.iloc[longest.score.argmax()], list(longest.actor)
+    cells = best.actor, best.score, best.last_test, by_size[0], by_size[-1], best.steps, len(longest)
+    return dict(zip(ACN_COLUMNS[1:], cells, strict=True))
+
+
+def _searched(runs: pd.DataFrame) -> Row:
+    table = scores(runs, steps := shared_budget(runs)).dropna(subset="score")
+    if table.empty:
+        return {}
+    means, counts = table.groupby("variant").score.mean(), sorted(set(table.variant.value_counts()))
+    shape = runs.actor_topology[runs.variant == means.idxmax()].dropna().iloc[0]
+    seeds = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    cells = _bracketed(shape), means.max(), steps, seeds, f"{len(means)} of {len(published.PAPER_GRID)}"
+    return dict(zip(GRID_COLUMNS[1:], cells, strict=True))
 
 
 def save_table1(study: Study) -> str:
     """Write ``tables/table1`` in three formats, and say where. A CSV file holds one table, so there are two."""
     main, seeds = table1(study), every_seed(study)
-    parts = (main, f"{CAPTION} Settings: {describe_changes(study.changes)}."), (seeds, SEED_CAPTION)
+    parts = [
+        (main[["task", *ACN_COLUMNS]], f"{ACN_CAPTION} Settings: {describe_changes(study.changes)}."),
+        (main[["task", *GRID_COLUMNS]], GRID_CAPTION),
+        (seeds, SEED_CAPTION),
+    ]
     files = {
-        "table1.csv": to_csv(main),
-        "table1_seeds.csv": to_csv(seeds),
+        "table1.csv": to_csv(main.round(1)),
+        "table1_seeds.csv": to_csv(seeds.round(1)),
         "table1.md": "\n".join(markup.to_markdown(*part) for part in parts),
         "table1.tex": "% Needs the packages booktabs and graphicx.\n" + "\n".join(markup.to_latex(*p) for p in parts),
     }

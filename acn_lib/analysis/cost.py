@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from acn_lib.analysis.curves import last_tests, on_one_machine, shared_budget
+from acn_lib.analysis.budgets import shared_budget
+from acn_lib.analysis.curves import on_one_machine, scores
 from acn_lib.analysis.published import PAPER_GRID
 from acn_lib.analysis.study import Study
 
@@ -16,7 +17,7 @@ def cost_table(study: Study) -> tuple[pd.DataFrame, str]:
     runs, rows = runs.assign(cpu_minutes=timed.cpu_seconds / 60), []
     for task, own in runs[runs.status == "complete"].groupby("task", sort=False):
         budget = shared_budget(own)
-        costs = last_tests(own, budget).groupby("variant")[COLUMNS[3:]].mean()
+        costs = scores(own, budget).groupby("variant")[COLUMNS[3:]].mean()
         rows += [(task, name, budget, *costs.loc[name]) for name in ("acn", "acn-fixed", "td3") if name in costs.index]
         if len(grid := costs[costs.index.isin(PAPER_GRID)]) > 1:
             rows.append((task, f"grid search, {len(grid)} of {len(PAPER_GRID)}", budget, *grid.sum(skipna=False)))

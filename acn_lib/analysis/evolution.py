@@ -1,18 +1,20 @@
 """What evolution did, in numbers: growth, ancestry, and how each operator's children fared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from acn_lib.analysis.effects import score_table
 from acn_lib.analysis.study import Study
 from acn_lib.config.topology import parse_topology
 from acn_lib.results.reading import SavedRun
 
 DRIFT_LINEAGES = 500
-GROWTH_COLUMNS = ("task", "seed", "generations", "actor", "nodes", "layers", "drift_nodes", "drift_layers")
-OPERATOR_COLUMNS = ("mutation", "children", "fittest", "fittest_percent", "beat_parent_percent")
+GROWTH_COLUMNS = ["task", "seed", "generations", "actor", "nodes", "chance_low", "chance_high", "against_chance"]
+CHILD_COLUMNS = ["task", "variant", "seed", "generation", "rank", "actor_parent_rank", "critic_parent_rank"]
+OPERATOR_COLUMNS = ["mutation", "children", "fittest", "fittest_percent", "beat_parent_percent"]
 
 
 def evolved_runs(study: Study, variant: str = "acn") -> dict[str, list[SavedRun]]:
@@ -32,30 +34,68 @@ def fittest(generations: pd.DataFrame) -> pd.DataFrame:
     return with_sizes(generations.loc[generations.groupby("generation").fitness.idxmax()])
 
 
-def drift(settings: Mapping[str, Any], generations: int) -> pd.DataFrame:
-    """The mean size after each generation of lineages that are mutated and never selected: a seeded simulation."""
-    rng, sizes = np.random.default_rng(0), []
-    lineages = [list(settings["hidden"]) for _ in range(DRIFT_LINEAGES)]
+def lineages(settings: Mapping[str, Any], generations: int) -> Iterator[list[list[int]]]:
+    """For each generation, the topologies of lines that are mutated and never selected: a seeded simulation."""
+    rng, lines = np.random.default_rng(0), [list(settings["hidden"]) for _ in range(DRIFT_LINEAGES)]
     for _ in range(generations + 1):
-        sizes.append((np.mean([sum(hidden) for hidden in lineages]), np.mean([len(hidden) for hidden in lineages])))
+        yield lines
         for index in np.flatnonzero(rng.random(DRIFT_LINEAGES) < settings["growth_probability"]):
-            hidden = lineages[index]
+            hidden = lines[index]
             if rng.random() < settings["add_layer_probability"]:
                 hidden.append(hidden[-1])
             else:
                 hidden[rng.integers(len(hidden))] += settings["node_counts"][rng.integers(len(settings["node_counts"]))]
-    return pd.DataFrame(sizes, columns=["nodes", "layers"])
 
 
-def growth(study: Study) -> pd.DataFrame:
-    """Each run's last fittest actor, beside the size that mutation alone gives in as many generations."""
+def drift(settings: Mapping[str, Any], generations: int, measure: str = "nodes") -> pd.DataFrame:
+    """What chance alone gives in each generation: the ``mean`` size, and the middle 90% from ``low`` to ``high``."""
+    sizes = np.array([[*map(sum if measure == "nodes" else len, lines)] for lines in lineages(settings, generations)])
+    low, high = np.quantile(sizes, [0.05, 0.95], axis=1, method="nearest")
+    return pd.DataFrame({"mean": sizes.mean(axis=1), "low": low, "high": high})
+
+
+def growth(study: Study, variant: str = "acn") -> pd.DataFrame:
+    """Each run's last fittest actor, beside the band of sizes that chance gives in as many generations."""
     rows = []
-    for task, runs in evolved_runs(study).items():
+    for task, runs in evolved_runs(study, variant).items():
         for run in runs:
             last = fittest(run.generations).iloc[-1]
-            alone = drift(run.settings, last.generation).iloc[-1]
-            rows.append((task, run.seed, last.generation, last.actor_topology, last.nodes, last.layers, *alone))
-    return pd.DataFrame(rows, columns=list(GROWTH_COLUMNS))
+            low, high = drift(run.settings, last.generation)[["low", "high"]].iloc[-1]
+            place = "below" if last.nodes < low else "above" if last.nodes > high else "inside"
+            rows.append((task, run.seed, last.generation, last.actor_topology, last.nodes, low, high, place))
+    return pd.DataFrame(rows, columns=GROWTH_COLUMNS)
+
+
+def children(run: SavedRun) -> pd.DataFrame:
+    """Each child at its birth: its ``rank`` in its generation (1 is the fittest), and its two parents' in theirs."""
+    table = run.generations.assign(task=run.env, variant=run.variant, seed=run.seed)
+    table["rank"] = table.groupby("generation").fitness.rank(pct=True)
+    table["won"] = table.index.isin(fittest(table).index)
+    parents = table.assign(generation=table.generation + 1).set_index(["generation", "id"])[["rank", "fitness"]]
+    born = table[~table.elite].dropna(subset="actor_parent")
+    for parent in ("actor_parent", "critic_parent"):
+        born = born.join(parents.add_prefix(f"{parent}_"), ["generation", parent])
+    return born
+
+
+def all_children(study: Study, variants: Sequence[str]) -> pd.DataFrame:
+    born = [children(run) for name in variants for runs in evolved_runs(study, name).values() for run in runs]
+    return pd.concat(born, ignore_index=True) if born else pd.DataFrame(columns=CHILD_COLUMNS, dtype=float)
+
+
+def answer(study: Study, shares: pd.DataFrame) -> str:
+    """What the controls' ``shares`` of ACN, its children and its sizes say, in a few sentences."""
+    pooled, born, sizes = score_table(shares[shares.task == "all"]), all_children(study, ["acn"]), growth(study)
+    sentences = [f"`{row.variant}` reaches {row.share} of ACN at {row.steps:,} steps." for row in pooled.itertuples()]
+    sentences = sentences or ["There are no runs of the controls here, so the first question has no answer."]
+    if len(born):
+        actor, critic = (born["rank"].corr(born[f"{part}_parent_rank"]) for part in ("actor", "critic"))
+        sentences.append(
+            f"Over {len(born):,} children of `acn`, a child's rank correlates by {actor:z.2f} with its actor parent's "
+            f"and by {critic:z.2f} with its critic parent's. Of {len(sizes)} final actors, "
+            f"{(sizes.against_chance == 'inside').sum()} have a size that chance alone would give."
+        )
+    return " ".join(sentences)
 
 
 def ancestry(generations: pd.DataFrame) -> pd.DataFrame:
@@ -72,14 +112,8 @@ def operator_record(runs: Sequence[SavedRun]) -> pd.DataFrame:
 
     Every child also trains, and its parent won a tournament, partly by luck: compare operators with each other.
     """
-    born = []
-    for run in runs:
-        table = run.generations
-        before = table.assign(generation=table.generation + 1, actor_parent=table.id, parent_fitness=table.fitness)
-        children = table.assign(won=table.index.isin(fittest(table).index))[~table.elite]
-        born.append(children.merge(before[["generation", "actor_parent", "parent_fitness"]]))
     rows = [
-        (name, len(kin), kin.won.sum(), 100 * kin.won.mean(), 100 * (kin.fitness > kin.parent_fitness).mean())
-        for name, kin in (pd.concat(born).groupby("mutation") if born else ())
+        (name, len(kin), kin.won.sum(), 100 * kin.won.mean(), 100 * (kin.fitness > kin.actor_parent_fitness).mean())
+        for name, kin in (pd.concat(map(children, runs)).groupby("mutation") if runs else ())
     ]
-    return pd.DataFrame(rows, columns=list(OPERATOR_COLUMNS))
+    return pd.DataFrame(rows, columns=OPERATOR_COLUMNS)

@@ -1,40 +1,35 @@
 """Pictures of evolution: topologies over time, the winner's ancestry, and one run at a glance."""
 
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from acn_lib import display
 from acn_lib.analysis import evolution, style
-from acn_lib.analysis.figures import annotate, scale
-from acn_lib.analysis.frame import tidy
 from acn_lib.analysis.study import Study
 from acn_lib.results.record import Record
 
 MEASURES = {"nodes": "Hidden nodes, all layers", "layers": "Hidden layers"}
 
 
-def growth_figure(study: Study, measure: str) -> Figure:
-    """The fittest actor's ``nodes`` or ``layers`` over time."""
-    by_task, colour = evolution.evolved_runs(study), style.COLOURS["acn"]
-    legend: list[Artist] = [
-        Line2D([], [], color=colour, label="the fittest actor of acn, for each seed"),
-        Line2D([], [], color="0.4", ls="--", label="mutation with no selection (simulated)"),
-    ]
-    caption = "The dashed line is the mean of simulated lineages, placed at the steps of the first seed's generations."
-    with style.task_panels(list(by_task), legend, caption) as (figure, axes):
+def growth_figure(study: Study, measure: str, variant: str = "acn") -> Figure:
+    """The fittest actor's ``nodes`` or ``layers`` in each generation, against what chance gives."""
+    by_task, colour = evolution.evolved_runs(study, variant), style.colours([variant])[variant]
+    caption = (
+        f"The band holds the middle 90% of {evolution.DRIFT_LINEAGES} simulated lines of descent with no selection."
+    )
+    with style.panels(list(by_task), caption, ylabel=MEASURES[measure]) as (figure, axes):
         for ax, runs in zip(axes, by_task.values(), strict=True):
             for run in runs:
                 best = evolution.fittest(run.generations)
-                ax.step(best.env_steps, best[measure], where="post", color=colour, alpha=0.8)
-                if run is runs[0]:
-                    alone = evolution.drift(run.settings, len(best) - 1)
-                    ax.plot(best.env_steps, alone[measure], color="0.4", ls="--")
-            ax.set(ylabel=MEASURES[measure], ylim=(0, 1.1 * max(ax.dataLim.y1, 1)))
+                ax.step(best.generation, best[measure], where="post", color=colour, label=f"fittest actor of {variant}")
+            chance = evolution.drift(runs[0].settings, max(run.generations.generation.max() for run in runs), measure)
+            ax.fill_between(chance.index, chance.low, chance.high, color="0.88", label="chance alone (simulated)")
+            ax.set_ylim(0)
             ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-            style.count_axis(ax)
-            annotate(ax, scale(tidy(runs)))
+            style.count_axis(ax, "Generation")
+            budgets = " or ".join(map(display.steps, sorted({run.steps for run in runs})))
+            style.annotate(ax, f"{display.plural(len(runs), 'seed')} × {budgets} steps")
     return figure
 
 
@@ -43,25 +38,22 @@ def ancestry_figure(study: Study) -> Figure:
     by_task = evolution.evolved_runs(study)
     lines = {task: evolution.ancestry(runs[0].generations) for task, runs in by_task.items()}
     colours = style.colours((name for line in lines.values() for name in line.mutation), style.MUTATION_COLOURS)
-    legend: list[Artist] = [Line2D([], [], color="0.8", marker=".", ls="", label="every individual")]
-    legend += [Line2D([], [], color=c, marker="o", ls="", label=f"ancestor: {name}") for name, c in colours.items()]
     caption = "The last generation's fittest actor and its ancestors at birth. Above each panel are their topologies."
-    with style.task_panels(list(by_task), legend, caption) as (figure, axes):
-        for ax, (task, runs) in zip(axes, by_task.items(), strict=True):
-            everyone, line = runs[0].generations, lines[task]
-            ax.scatter(everyone.env_steps, everyone.fitness, s=3, color="0.8", lw=0)
+    with style.panels(list(by_task), caption, ylabel="Fitness") as (figure, axes):
+        for ax, (run, *_), line in zip(axes, by_task.values(), lines.values(), strict=True):
+            ax.scatter(run.generations.env_steps, run.generations.fitness, 3, "0.8", lw=0, label="every individual")
             ax.plot(line.env_steps, line.fitness, color="0.3", lw=0.8)
-            ax.scatter(line.env_steps, line.fitness, s=16, c=line.mutation.map(colours), zorder=3)
-            ax.set_ylabel("Fitness")
+            for name, made in line.groupby("mutation"):
+                ax.scatter(made.env_steps, made.fitness, 10, colours[str(name)], zorder=3, label=f"ancestor: {name}")
             style.count_axis(ax)
-            annotate(ax, f"seed {runs[0].seed}: {' → '.join(line.actor_topology.unique())}")
+            style.annotate(ax, f"seed {run.seed}: {' → '.join(line.actor_topology.unique())}")
     return figure
 
 
 def run_figure(curve: pd.DataFrame, generations: pd.DataFrame, run: Record) -> Figure:
     """One run's test returns, and for ACN its population's fitness and sizes."""
     colour = style.colours([run.variant])[run.variant]
-    with style.styled(8.5 if len(generations) else 5, 3.2) as figure:
+    with style.styled(7 if len(generations) else 4, 2.8) as figure:
         axes = figure.subplots(1, 2 if len(generations) else 1, squeeze=False)[0]
         axes[0].plot(curve.env_steps, curve.test_return, color=colour, marker=".", label="test return", zorder=3)
         axes[0].set_ylabel("Return")
@@ -73,6 +65,6 @@ def run_figure(curve: pd.DataFrame, generations: pd.DataFrame, run: Record) -> F
             axes[1].set(ylabel=MEASURES["nodes"], ylim=(0, None))
         for ax in axes:
             style.count_axis(ax)
-        axes[0].set_title(f"{run.variant} on {run.env}, seed {run.seed}", loc="left", fontweight="bold")
+        axes[0].set_title(style.plain(run), loc="left", fontweight="bold")
         figure.legend(loc="outside lower center", ncols=3)
     return figure

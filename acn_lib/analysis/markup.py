@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from acn_lib import display
+
 
 def readable(value: Any) -> str:
     """Three or four digits, and a dash where there is no number."""
@@ -18,7 +20,8 @@ def readable(value: Any) -> str:
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    return table.map(readable).rename(columns=lambda name: str(name).replace("_", " "))
+    budgets = table.filter(regex="steps$").map(lambda count: count if pd.isna(count) else display.steps(int(count)))
+    return table.assign(**budgets).map(readable).rename(columns=lambda name: str(name).replace("_", " "))
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +31,7 @@ class Rounded:
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        return self.table.map(readable).to_string(index=False) if len(self.table) else "No runs for this table."
+        return _as_text(self.table).to_string(index=False) if len(self.table) else "No runs for this table."
 
     def _repr_html_(self) -> str:
         return _as_text(self.table).to_html(index=False, border=0, classes="mathjax_ignore")

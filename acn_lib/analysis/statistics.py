@@ -29,6 +29,17 @@ class Estimate(NamedTuple):
     def testable(self) -> bool:
         return self.seeds.min() >= MIN_SEEDS and math.isfinite(self.value)
 
+    def fits(self, tasks: Sequence["Estimate"]) -> bool:
+        """Whether it joins the pool of these tasks: those with enough seeds, or if none has, all that have a value."""
+        return self.testable if any(task.testable for task in tasks) else math.isfinite(self.value)
+
+    def seeds_for(self, half_width: float) -> int:
+        """How many seeds in every group would make the 95% interval so narrow."""
+        seeds = max(MIN_SEEDS, int(self.variances.sum() * (stats.norm.isf(ALPHA / 2) / half_width) ** 2))
+        while self._replace(seeds=np.full(len(self.seeds), seeds)).interval()[1] - self.value > half_width:
+            seeds += 1
+        return seeds
+
     def distribution(self) -> Any:
         """Student's, with Satterthwaite's degrees of freedom."""
         parts = np.maximum(self.variances / self.seeds, 1e-100)  # Seeds may all be equal.
@@ -44,10 +55,30 @@ class Estimate(NamedTuple):
 
 def difference(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
     """Welch's difference of two means."""
-    sides = np.asarray(ours, float), np.asarray(theirs, float)
-    means = [side.mean() if len(side) else math.nan for side in sides]
-    variances = [side.var(ddof=1) if len(side) > 1 else math.nan for side in sides]
-    return Estimate(means[0] - means[1], np.array(variances), np.array([len(side) for side in sides]))
+    means, variances, seeds = _summary(ours, theirs)
+    return Estimate(means[0] - means[1], variances, seeds)
+
+
+def ratio(ours: ArrayLike, theirs: ArrayLike) -> Estimate:
+    """The ratio of two means, with the delta method's variance."""
+    means, variances, seeds = _summary(ours, theirs)
+    value = means[0] / means[1]
+    return Estimate(value, variances * [1, value**2] / means[1] ** 2, seeds)
+
+
+def _summary(*groups: ArrayLike) -> tuple[Sample, Sample, Sample]:
+    samples = [np.asarray(group, float) for group in groups]
+    means = [sample.mean() if len(sample) else math.nan for sample in samples]
+    variances = [sample.var(ddof=1) if len(sample) > 1 else math.nan for sample in samples]
+    return np.array(means), np.array(variances), np.array([len(sample) for sample in samples])
+
+
+def pool(tasks: Sequence[Estimate]) -> Estimate | None:
+    """The mean over the tasks that fit. They are fixed and not a sample, so only the seeds make it uncertain."""
+    if not (kept := [task for task in tasks if task.fits(tasks)]):
+        return None
+    values, variances, seeds = zip(*kept, strict=True)
+    return Estimate(np.mean(values), np.concatenate(variances) / len(kept) ** 2, np.concatenate(seeds))
 
 
 def holm(estimates: Sequence[Estimate], thresholds: Sequence[float]) -> list[tuple[float, float]]:
@@ -62,9 +93,10 @@ def holm(estimates: Sequence[Estimate], thresholds: Sequence[float]) -> list[tup
     return intervals
 
 
-def verdict(low: float, high: float, threshold: float) -> str:
-    """On the claim that the truth lies above the threshold."""
-    return SUPPORTED if low > threshold else CONTRADICTED if high < threshold else UNDECIDED
+def verdict(low: float, high: float, threshold: float, side: int = 1) -> str:
+    """On the claim that the truth lies above the threshold, or with ``side=-1`` below it."""
+    margins = side * (np.array([low, high]) - threshold)
+    return SUPPORTED if margins.min() > 0 else CONTRADICTED if margins.max() < 0 else UNDECIDED
 
 
 def interquartile_mean(tasks: Sequence[Sample]) -> tuple[float, ...]:

@@ -11,9 +11,10 @@ from typing import Any
 import pandas as pd
 
 from acn_lib import display
+from acn_lib.analysis.budgets import cut_to, omissions
 from acn_lib.analysis.frame import RUN, irregular, tidy
 from acn_lib.analysis.published import TABLE_1, family, in_paper_order
-from acn_lib.config import ALGORITHM_VERSION
+from acn_lib.config import ALGORITHM_VERSION, parsing
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, results_path, write_atomically
 from acn_lib.results.reading import SavedRun, read_runs
@@ -26,6 +27,8 @@ class Study:
     runs: list[SavedRun]
     left_out: list[SavedRun]  # They have other settings.
     copies: list[SavedRun]
+    output: Path  # Where figures and tables go.
+    steps: object = None  # A budget at which to cut the runs.
 
     @property
     def tasks(self) -> list[str]:
@@ -37,7 +40,7 @@ class Study:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        return tidy(self.runs)
+        return cut_to(tidy(self.runs), self.steps)
 
     def groups(self, variants: Sequence[str]) -> pd.DataFrame:
         """The frame's rows for these variants, in their order within each task."""
@@ -62,6 +65,9 @@ class Study:
         if absent := [name for name in TABLE_1 if self.paper_task(name) not in self.tasks]:
             lines.append(f"Missing tasks of the paper: {', '.join(absent)}.")
         lines += irregular([run for run in self.runs if run.variant in variants], self.copies)
+        lines += omissions(self.groups(variants))
+        if not parsing.is_blank(self.steps):
+            lines.append(f"Longer runs are cut at steps={self.steps}.")
         others = Counter(
             (run.variant, describe_changes(run.changes)) for run in self.left_out if run.variant in variants
         )
@@ -70,20 +76,21 @@ class Study:
         return "\n".join(lines)
 
     def write(self, files: Mapping[str, bytes]) -> str:
-        """Write files under the results' folder, and say where."""
+        """Write figures or tables, and say where."""
         for name, contents in files.items():
             try:
-                write_atomically(self.root / name, contents, shared=True)
+                write_atomically(self.output / name, contents, shared=True)
             except OSError as error:
-                raise UsageError(f"Cannot write {display_path(self.root / name)}: {error.strerror}.") from None
-        return "\n".join(f"Wrote {display_path(self.root / name)}." for name in files)
+                where = display_path(self.output / name)
+                raise UsageError(f"Cannot write {where}: {error.strerror}. Choose another output_dir.") from None
+        return f"Wrote {', '.join(files)} in {display_path(self.output)}."
 
 
-def load_study(results_dir: object = None) -> Study:
+def load_study(results_dir: object = None, steps: object = None, output_dir: object = None) -> Study:
     """Of the sets of settings in a folder, take the one that fills most panels, and on a tie the paper's."""
     root = results_path(results_dir)
     runs, copies = read_runs([root])
-    distinct = list({repr(run.changes): run.changes for run in runs}.values())
+    distinct = list({repr(run.changes): run.changes for run in runs if not run.is_imported}.values())
     candidates = [first | second for first, second in combinations_with_replacement(distinct, 2)]
 
     def merit(changes: dict[str, Any]) -> tuple[int, ...]:
@@ -91,9 +98,10 @@ def load_study(results_dir: object = None) -> Study:
         panels = {(run.env, run.variant) for run in members if run.finished}
         return len(panels), changes["algorithm_version"], -len(changes), len(members)
 
-    changes = max(candidates, key=merit)
+    changes = max(candidates, key=merit, default={})
     members = [run for run in runs if _belongs(run, changes)]
-    return Study(root, changes, members, [run for run in runs if run not in members], copies)
+    output = root if parsing.is_blank(output_dir) else results_path(output_dir)
+    return Study(root, changes, members, [run for run in runs if run not in members], copies, output, steps)
 
 
 def _belongs(run: SavedRun, changes: Mapping[str, Any]) -> bool:
@@ -103,8 +111,8 @@ def _belongs(run: SavedRun, changes: Mapping[str, Any]) -> bool:
         name: value
         for name, value in changes.items()
         if name in settings
-        or name.startswith(("env_kwargs.", "algorithm_version"))
-        or (name == "mutate" and run.algorithm == "acn")
+        or name.startswith(("env_kwargs.", "contents.", "algorithm_version"))
+        or (name in ("mutate", "fitness") and run.algorithm == "acn")
     }
     return own.keys() <= reads.keys() and all((settings | own).get(name) == value for name, value in reads.items())
 

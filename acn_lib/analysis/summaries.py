@@ -3,7 +3,8 @@
 import pandas as pd
 
 from acn_lib.analysis import statistics
-from acn_lib.analysis.curves import last_tests, select, shared_budget
+from acn_lib.analysis.budgets import shared_budget
+from acn_lib.analysis.curves import scores
 from acn_lib.analysis.statistics import CONTRADICTED, MARGIN, SUPPORTED, UNDECIDED
 
 INTERVAL_COLUMNS = [
@@ -21,8 +22,9 @@ def intervals(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
     """
     rows, gaps = [], []
     for task, variant in runs[runs.variant != baseline][["task", "variant"]].drop_duplicates().to_numpy():
-        steps = shared_budget(select(runs, task, variant, baseline))
-        ours, theirs = (last_tests(select(runs, task, name), steps) for name in (variant, baseline))
+        pair = runs[(runs.task == task) & runs.variant.isin([variant, baseline])]
+        tests = scores(pair, steps := shared_budget(pair))
+        ours, theirs = tests[tests.variant == variant], tests[tests.variant == baseline]
         own = len(ours), (ours.status == "diverged").sum(), ours.test_return.mean(skipna=False), ours.test_return.std()
         gaps.append(statistics.difference(ours.test_return, theirs.test_return))
         rows.append((task, variant, steps, *own, len(theirs), theirs.test_return.mean(skipna=False), gaps[-1].value))
@@ -48,10 +50,10 @@ def across_tasks(runs: pd.DataFrame, baseline: str) -> pd.DataFrame:
         both = runs[runs.variant.isin([variant, baseline])]
         both = both[both.groupby("task").variant.transform("nunique") == 2]
         steps, ours, theirs = shared_budget(both), [], []
-        for _, tests in last_tests(both, steps).groupby("task", sort=False):
+        for _, tests in scores(both, steps).groupby("task", sort=False):
             own, base = tests[tests.variant == variant], tests[tests.variant == baseline]
             zero, top = base.random_return.mean(), base.test_return.mean(skipna=False)
-            if top > zero and own.test_return.notna().all():
+            if top > zero and len(own) and own.test_return.notna().all():
                 ours.append((own.test_return.to_numpy() - zero) / (top - zero))
                 theirs.append((base.test_return.to_numpy() - zero) / (top - zero))
         if ours:

@@ -4,13 +4,17 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.network import new_agent
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
-from acn_lib.backends.reference import ReferenceBackend
-from acn_lib.config import Settings
+from acn_lib.backends import make_backend
+from acn_lib.config import Settings, TD3Settings
+from acn_lib.errors import UsageError
+
+TOLERANCE = 0.01  # Of `disagreement`. Rounding gives far less, and a wrong formula far more.
 
 Sizes = tuple[int, int]  # Of a state and an action.
 
@@ -58,9 +62,19 @@ def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: in
     A single weight may differ by a whole step, since Adam scales up a gradient that is all rounding error.
     """
     settings, replay, ends = replace(settings, policy_delay=2), random_replay(sizes), []
-    for candidate, count in ((backend, updates), (ReferenceBackend(), updates), (ReferenceBackend(), 0)):
+    reference = make_backend("reference")
+    for candidate, count in ((backend, updates), (reference, updates), (reference, 0)):
         learners = fresh_learners(sizes, settings, 2)
         train_for(count, candidate, learners, replay, settings)
         ends.append(np.concatenate([net.params for learner in learners for net in learner.agent.networks]))
     ours, wanted, start = ends
     return float(np.abs(ours - wanted).mean() / np.abs(wanted - start).mean())
+
+
+def try_card(device: str) -> int:
+    """A card's free memory, once a few updates on it have agreed with the specification."""
+    if not torch.cuda.is_available():
+        raise UsageError("this build of torch cannot use the card or its driver")
+    if not (gap := disagreement(make_backend("stacked", device), (17, 6), TD3Settings())) <= TOLERANCE:
+        raise UsageError(f"its updates differ from the reference's by {gap:.1%}")
+    return torch.cuda.mem_get_info(device)[0]

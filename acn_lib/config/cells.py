@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from acn_lib.config import SETTING_NAMES, parsing
@@ -9,12 +10,29 @@ from acn_lib.errors import UsageError
 
 
 def parameters(namespace: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """The values of a notebook's parameters, given its ``globals()``. papermill only warns of a misspelt one."""
+    """The values of a notebook's parameters, given its ``globals()``. A misspelt one is refused, not ignored."""
     values = {name: namespace[name] for name in names if name in namespace}
-    injected = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    for node in ast.walk(ast.parse(injected[-1] if injected else "")):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            if "overrides" in names and node.id.lower() in (*SETTING_NAMES, "env_kwargs", "mutate"):
-                raise UsageError(f"{node.id} is a setting, not a parameter. Pass it as -p overrides {node.id}=VALUE.")
-            values[parsing.choice("parameter", node.id, names)] = namespace[node.id]
+    injected, typed = [], []
+    for cell in namespace.get("In", ()):
+        if cell.startswith("# Parameters\n"):
+            injected = _assigned(cell)
+        elif 2 * len({*(assigned := _assigned(cell))} & {*names}) > len(names):  # The notebook's own cell.
+            typed, injected = assigned, []
+    for name in (*typed, *injected):
+        if "overrides" in names and name.lower() in (*SETTING_NAMES, "env_kwargs", "mutate"):
+            raise UsageError(
+                f'{name} is a setting, not a parameter. Write overrides = "{name}=VALUE", '
+                f"or for papermill -p overrides {name}=VALUE."
+            )
+        values[parsing.choice("parameter", name, names)] = namespace.get(name)
     return values
+
+
+def _assigned(cell: str) -> list[str]:
+    """The names that a cell assigns at its top level, and does not itself use."""
+    with suppress(SyntaxError):
+        tree = ast.parse(cell)
+        used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+        targets = [target for node in tree.body if isinstance(node, ast.Assign) for target in node.targets]
+        return [target.id for target in targets if isinstance(target, ast.Name) and target.id not in used]
+    return []

@@ -8,8 +8,6 @@ from decimal import Decimal, DecimalException
 from difflib import get_close_matches
 from typing import Any
 
-import yaml
-
 from acn_lib.errors import UsageError
 
 _SUFFIXES = {"k": 1_000, "m": 1_000_000}
@@ -72,6 +70,8 @@ def number(what: str, value: object, low: float, high: float) -> float:
 
 def whole_number(what: str, value: object, low: float, high: float) -> int:
     """As `number`, without a fraction."""
+    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2}\.\d{3}\s*", value):
+        raise UsageError(f"{what}={value} is ambiguous: the point may separate thousands. Write it without.")
     result = number(what, value, low, high)
     if not result.is_integer():
         raise UsageError(f"{what} must be a whole number, not {value!r}. The nearest valid value is {round(result)}.")
@@ -114,6 +114,8 @@ def literal(value: Any) -> Any:
     """What a text spells in YAML or Python (``false``, ``1e-3``, ``[1, 2]``, ``None``), or else the text."""
     if not isinstance(value, str):
         return value
+    import yaml  # Only here, so that the backends import where it is missing.
+
     with suppress(SyntaxError, ValueError):
         return ast.literal_eval(value.strip())
     with suppress(yaml.YAMLError):

@@ -34,7 +34,10 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "smoke":
         return [Block(["Hopper-v5"], variants, [0], 900)]
     if profile == "quick":  # Minutes on two cores. Of the main comparison, only ACN is cheap enough to learn in them.
-        return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], 200_000 if is_main else 25_000)]
+        steps = {"main_comparison": 200_000, "controls": 60_000}.get(experiment, 25_000)
+        return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], steps)]
+    if profile == "desk" and experiment == "controls":  # No control ships yet. One that is asked for runs like `acn`.
+        return [Block(["Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["acn"], [0, 1, 2], 300_000)]
     if profile == "desk":
         longer = [Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000)] if is_main else []
         return [Block(PAPER_TASKS, variants, [0], 100_000), *longer]

@@ -27,6 +27,7 @@ class Settings:
     algorithm: ClassVar[str]
 
     hidden: tuple[int, ...] = setting((400, 300), "Widths of the hidden layers", 1, MAX_WIDTH)
+    critic_hidden: tuple[int, ...] | None = setting(None, "The critics' own widths, if not the actor's", 1, MAX_WIDTH)
     layer_norm: bool = setting(True, "LayerNorm between each hidden layer and its ReLU")
     output_init_scale: float = setting(0.1, "Factor on the output layer's He-initialised weights", 0, 10)
 
@@ -48,8 +49,8 @@ class Settings:
     def __post_init__(self) -> None:
         for spec in fields(self):
             object.__setattr__(self, spec.name, _parse(spec, getattr(self, spec.name)))
-        if len(self.hidden) > MAX_DEPTH:
-            raise UsageError(f"hidden has {len(self.hidden)} layers. The most is {MAX_DEPTH}.")
+        if (depth := max(len(self.hidden), len(self.critic_hidden or ()))) > MAX_DEPTH:
+            raise UsageError(f"A topology has {depth} hidden layers. The most is {MAX_DEPTH}.")
 
     @property
     def learners(self) -> int:
@@ -136,6 +137,10 @@ def _parse(spec: Field[Any], value: Any) -> Any:
         return parsing.number(spec.name, value, low, high)
     if spec.type is str:
         return parsing.choice(spec.name, value, spec.metadata["choices"])
+    if spec.default is None and parsing.is_blank(value):
+        return None
+    if spec.name.endswith("hidden") and re.search(r"(?<!\d)\d,\d{3}|[])].*[([]", str(value)):
+        raise UsageError(f"{spec.name}={value} is ambiguous. Give one list of widths, as in [1024] or [400, 300].")
     if isinstance(value, str):
         value = re.sub(r"(?<=\d)\s*[xX×-]\s*(?=\d)", ",", value)
     return tuple(parsing.whole_number(spec.name, item, low, high) for item in parsing.items(spec.name, value))

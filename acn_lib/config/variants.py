@@ -24,11 +24,12 @@ VARIANTS: dict[str, Settings] = {
     "td3-no-layernorm": TD3Settings(layer_norm=False),
 }
 
-# The variants of each of the paper's experiments. td3-64 is ours: ACN's start without evolution.
+# The variants of each experiment. The controls are ours, and so is td3-64: ACN's start without evolution.
 EXPERIMENTS = {
     "main_comparison": ("td3", "acn-fixed", "acn"),
     "architecture_grid": ("td3-64", "td3-400", "td3-200-150", "td3", "td3-600-450"),
     "optimizer_reinit": ("td3", "td3-reinit-optimizer", "td3-reinit-target", "td3-reinit-both"),
+    "controls": ("acn", "acn-no-selection", "acn-no-growth", "acn-no-distill", "acn-no-safe-mutation"),
 }
 
 PAPER_TASKS = ("Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Humanoid-v5", "Walker2d-v5")

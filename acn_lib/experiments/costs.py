@@ -1,21 +1,13 @@
-"""What a run will cost: memory and disk from its sizes, and time from a short calibration."""
+"""What a run will need in memory and on disk, from its sizes."""
 
 import math
-import time
-from contextlib import suppress
-from dataclasses import replace
-from functools import cache, lru_cache
 
 import numpy as np
 
 from acn_lib import display
-from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.replay import row_size
-from acn_lib.algorithm.rollout import play_episode, uniformly_random
 from acn_lib.algorithm.task import Task
-from acn_lib.backends import make_backend
-from acn_lib.backends.trial import seconds_per_update
-from acn_lib.config.settings import MAX_DEPTH, MAX_WIDTH, ACNSettings, Settings
+from acn_lib.config.settings import ACNSettings, Settings
 from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
@@ -24,7 +16,6 @@ from acn_lib.results.folder import RunFolder
 
 PROCESS_BYTES = 500_000_000  # Python with torch, Numba and MuJoCo.
 CUDA_BYTES = 1_500_000_000  # What CUDA's libraries add to that, in the host's memory.
-START_SECONDS = 4
 
 
 def stride(spec: RunSpec, task: Task) -> int:
@@ -37,16 +28,23 @@ def stride(spec: RunSpec, task: Task) -> int:
 
 def disk_bytes(spec: RunSpec, task: Task) -> int:
     """A checkpoint at its largest, with the old state file beside the new."""
-    return _replay_bytes(spec, task) + 8 * _agent_parameters(spec, task) * (spec.settings.learners + 3)
+    return _replay_bytes(spec, task) + 8 * agent_parameters(spec.settings, task.state_size, task.action_size) * (
+        spec.settings.learners + 3
+    )
 
 
 def memory_bytes(spec: RunSpec, task: Task) -> int:
     """The run at its end. Each child has a parent, a mutant, a target and Adam's two averages beside it."""
     settings = spec.settings
-    networks = 4 * _agent_parameters(spec, task) * 6 * (settings.learners + 2)
+    networks = 4 * agent_parameters(settings, task.state_size, task.action_size) * 6 * (settings.learners + 2)
     activations = 4 * settings.batch_size * 10 * (sum(settings.hidden) + task.state_size)
     episodes = 3 * 4 * min(stride(spec, task), spec.steps) * row_size(task.state_size, task.action_size)
     return PROCESS_BYTES + _replay_bytes(spec, task) + networks + activations + episodes
+
+
+def card_bytes(spec: RunSpec, task: Task) -> int:
+    """On a GPU. The replay is there twice at the moment when it grows."""
+    return memory_bytes(spec, task) + _replay_bytes(spec, task) + CUDA_BYTES
 
 
 def check_disk(spec: RunSpec, task: Task, folder: RunFolder) -> None:
@@ -83,32 +81,6 @@ def _replay_bytes(spec: RunSpec, task: Task) -> int:
     return 4 * rows * row_size(task.state_size, task.action_size)
 
 
-def _agent_parameters(spec: RunSpec, task: Task) -> int:
-    states, actions, hidden = task.state_size, task.action_size, spec.settings.hidden
-    return parameter_count((states, *hidden, actions)) + 2 * parameter_count((states + actions, *hidden, 1))
-
-
-def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], backend: Backend) -> float:
-    """One worker's time for the steps after ``done``, if its networks keep the topology ``hidden``."""
-    settings = spec.settings
-    shape = replace(settings, hidden=tuple(min(width, MAX_WIDTH) for width in hidden[:MAX_DEPTH]))
-    update = _update_seconds(backend.name, backend.device, (task.state_size, task.action_size), shape)
-    tested = settings.test_episodes * task.longest_episode / max(settings.test_interval, stride(spec, task))
-    per_step = settings.update_rate * update + (1 + tested) * _step_seconds(task)
-    return START_SECONDS + max(spec.steps - done, 0) * per_step
-
-
-@cache
-def _update_seconds(name: str, device: str, sizes: tuple[int, int], settings: Settings) -> float:
-    """This also fills Numba's cache before the workers start."""
-    together = settings.learners if name == "stacked" else 1
-    return seconds_per_update(make_backend(name, device), sizes, settings, together)
-
-
-@lru_cache(maxsize=1)
-def _step_seconds(task: Task) -> float:
-    rng, start = np.random.default_rng(0), time.perf_counter()
-    with suppress(Exception):  # A task that fails will fail in its own run, alone.
-        episode = play_episode(task, uniformly_random(task, rng), rng)
-        return (time.perf_counter() - start) / len(episode.rows)
-    return 0
+def agent_parameters(settings: Settings, states: int, actions: int) -> int:
+    critic = parameter_count((states + actions, *(settings.critic_hidden or settings.hidden), 1))
+    return parameter_count((states, *settings.hidden, actions)) + 2 * critic

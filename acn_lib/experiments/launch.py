@@ -13,7 +13,8 @@ from acn_lib.experiments import worker
 from acn_lib.results.folder import RunFolder
 from acn_lib.results.record import Record
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+VARIABLES = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+VARIABLES["TORCH_DISABLE_NATIVE_JIT"] = "1"  # Its GPU kernels need a C compiler.
 CONNECT_SECONDS = 5
 
 
@@ -34,7 +35,7 @@ class RunProcess:
 
     def __init__(self, job: Job) -> None:
         job.folder.work.mkdir(parents=True, exist_ok=True)
-        command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | ONE_THREAD
+        command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | VARIABLES
         with job.folder.log.open("ab") as log:  # In a new session, Ctrl-C is for the sweep, which then cancels.
             self._job, self._process = (
                 job,

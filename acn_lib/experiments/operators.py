@@ -1,11 +1,13 @@
-"""A user's mutation operator: finding it, and the fingerprint by which its runs are told from all others."""
+"""A user's mutation operator or fitness: finding it, and the fingerprint by which its runs are told from all others."""
 
 import dis
 import hashlib
 import inspect
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
@@ -17,13 +19,17 @@ import torch
 
 from acn_lib.errors import UsageError
 
+ARGUMENTS = {"mutate": ("parent", "replay", "context", "rng"), "fitness": ("agent", "mean_return")}
+
 
 @dataclass(frozen=True)
 class Operator:
-    """``function(parent, replay, context, rng)`` returns the child, as `algorithm.mutation.mutate` does."""
+    """A function of the user's own, with the arguments that `ARGUMENTS` gives its role."""
 
+    role: str
     name: str
     digest: str
+    weights: str | None  # A second digest, of the torch modules that it uses.
     reference: str | None = field(compare=False)  # ``module:function``, if it was given so.
     function: Callable[..., Any] = field(compare=False)
 
@@ -32,39 +38,46 @@ class Operator:
 
     def is_edited(self) -> bool:
         """Whether its module, as this process imports it, has another operator by now."""
-        return self.reference is not None and load_operator(self.reference) != self
+        return self.reference is not None and load_operator(self.reference, self.role) != self
 
 
-def load_operator(value: object) -> Operator:
+def load_operator(value: object, role: str = "mutate") -> Operator:
     """The operator that a function or ``module:function`` stands for."""
-    function = value if callable(value) else _import(str(value).strip())
+    function = value if callable(value) else _import(str(value).strip(), role)
     try:
-        inspect.signature(function).bind(*range(4))
+        inspect.signature(function).bind(*ARGUMENTS[role])
     except TypeError as error:
-        raise UsageError(f"mutate must take the arguments (parent, replay, context, rng): {error}.") from None
+        raise UsageError(f"{role} must take the arguments ({', '.join(ARGUMENTS[role])}): {error}.") from None
     inner = function.func if isinstance(function, partial) else function
     name, reference = getattr(inner, "__name__", type(inner).__name__), None if callable(value) else str(value).strip()
-    text = _fingerprint(function, inner.__module__, set())
-    return Operator(name, hashlib.sha256(text.encode()).hexdigest()[:16], reference, function)
+    modules: list[torch.nn.Module] = []
+    digest = _digest(_fingerprint(function, inner.__module__, set(), modules))
+    weights = _digest(_fingerprint([module.state_dict() for module in modules], "", set(), [])) if modules else None
+    return Operator(role, name, digest, weights, reference, function)
 
 
-def _import(reference: str) -> Callable[..., Any]:
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _import(reference: str, role: str) -> Callable[..., Any]:
     try:
         return resolve_name(reference.replace(" ", "").replace(".py:", ":").replace("/", "."))
     except (ImportError, AttributeError, ValueError) as error:
         raise UsageError(
-            f"mutate={reference} does not import: {error}. It must be a function, or module:function with the "
+            f"{role}={reference} does not import: {error}. It must be a function, or module:function with the "
             "module in the working directory or on PYTHONPATH."
         ) from None
 
 
-def _fingerprint(value: Any, home: str, seen: set[int]) -> str:
+def _fingerprint(value: Any, home: str, seen: set[int], modules: list[Any]) -> str:
     """The source of a function, with the values and the helpers of its own module ``home`` that it uses."""
     if value is None or isinstance(value, str | bytes | int | float | np.generic):
         return repr(value)
     if id(value) in seen:
         return "…"
     seen = seen | {id(value)}
+    modules += [value] if isinstance(value, torch.nn.Module) else []
     parts: Any
     if isinstance(value, torch.Tensor):
         parts = [value.numpy(force=True)]
@@ -86,15 +99,30 @@ def _fingerprint(value: Any, home: str, seen: set[int]) -> str:
         return str(value.__name__)  # Another module, or one of its functions or classes.
     elif inspect.isfunction(value):
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        parts = [_source(value), value.__defaults__, value.__kwdefaults__, cells, used]
+        cells = dict(
+            zip(value.__code__.co_freevars, (one.cell_contents for one in value.__closure__ or ()), strict=True)
+        )
+        parts = [_source(value), value.__defaults__, value.__kwdefaults__]
+        parts += [[*_without_logs(cells, value).values()], _without_logs(used, value)]
     elif inspect.isclass(value):
         parts = [item for name, item in vars(value).items() if inspect.isfunction(item) or not name.startswith("_")]
     elif type(value).__module__ == home or type(value).__repr__ is object.__repr__:
         parts = [type(value), getattr(value, "__dict__", None)]
     else:
         return re.sub(r" at 0x\w+", "", repr(value))
-    return f"({','.join(_fingerprint(part, home, seen) for part in parts)})"
+    return f"({','.join(_fingerprint(part, home, seen, modules) for part in parts)})"
+
+
+def _without_logs(values: dict[str, Any], function: Any) -> dict[str, Any]:
+    """A list that the function appends to, or a counter that it raises, is its output. So it counts as empty."""
+    source = ""
+    with suppress(OSError):
+        source = inspect.getsource(function)
+    written = re.findall(r"\b(\w+)(?:\[[^]]*\])?(?:\.(?:append|extend|add)\(|\s*\+=)", source)
+    is_log = {
+        name: name in written and type(value) in (list, set, dict, Counter, int) for name, value in values.items()
+    }
+    return {name: type(value)() if is_log[name] else value for name, value in values.items()}
 
 
 def _names(code: CodeType) -> set[str]:

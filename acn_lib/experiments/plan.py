@@ -1,27 +1,30 @@
 """What a sweep would do and what it would cost, found before anything is trained or written."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from acn_lib import display
-from acn_lib.algorithm.task import Task
-from acn_lib.algorithm.threads import Threads
-from acn_lib.backends.selection import check_device, select_backend
+from acn_lib.analysis import figures
+from acn_lib.analysis.frame import labels, tidy
+from acn_lib.analysis.statistics import MIN_SEEDS
 from acn_lib.config.cells import parameters
 from acn_lib.config.topology import parse_topology
-from acn_lib.errors import UsageError
-from acn_lib.experiments import costs, launch, provenance, resources
+from acn_lib.experiments import costs, launch, placement, provenance, resources, timing
+from acn_lib.experiments.placement import Card, Place
 from acn_lib.experiments.request import DEFAULTS, Request, read_request
 from acn_lib.experiments.spec import RunSpec
+from acn_lib.policy.checked import CheckedTask
 from acn_lib.results.files import display_path
-from acn_lib.results.folder import RunFolder
+from acn_lib.results.folder import RECORD, RunFolder
+from acn_lib.results.reading import SavedRun
+
+SMOKE_NOTE = "The settings of smoke are too small to learn with. For the paper's, use the profile quick or paper."
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +37,9 @@ class PlannedRun:
     seconds: float = 0
     memory: int = 0
     disk: int = 0
-    backend: str = ""
-
-    def seconds_after(self, env_steps: int) -> float:
-        """The part of the estimate that is left once the run has come so far."""
-        return self.seconds * float(np.interp(env_steps, [self.start, self.spec.steps], [1, 0]))
+    card_memory: int = 0
+    seconds_range: tuple[float, float] = (0, 0)
+    place: Place = Place("compiled", "cpu", "")  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,43 @@ class Plan:
     cores: int
     memory: int
     notes: list[str]
+    cards: list[Card] = field(default_factory=list)
+    namespace: Mapping[str, Any] | None = field(default=None, repr=False)  # The notebook's, if one made the plan.
+
+    def renewed(self) -> "Plan":
+        """The plan for the notebook's parameters and the folder as they are now."""
+        return (
+            make_plan(self.request)
+            if self.namespace is None
+            else plan_notebook(self.request.experiment, self.namespace)
+        )
 
     @property
     def pending(self) -> list[PlannedRun]:
-        """The runs that are not done, longest first."""
-        return sorted((run for run in self.runs if run.state != "done"), key=lambda run: -run.seconds)
+        """The runs that are not done, in the order that completes comparisons soonest."""
+        seeds, tasks = sorted({run.spec.seed for run in self.runs}), [run.spec.env for run in self.runs]
+
+        def turn(run: PlannedRun) -> tuple[float, ...]:
+            spec, round_of_seeds = run.spec, max(seeds.index(run.spec.seed) + 1, MIN_SEEDS)
+            is_costly, is_side_study = spec.variant == "acn-fixed", spec.variant not in ("td3", "acn")
+            return is_costly, round_of_seeds, is_side_study, tasks.index(spec.env), -run.seconds
+
+        return sorted((run for run in self.runs if run.state != "done"), key=turn)
+
+    @property
+    def changes(self) -> str:
+        """Every setting that differs from the paper's."""
+        found = [
+            item for run in self.runs for item in run.spec.record().changes.items() if item[0] != "algorithm_version"
+        ]
+        return ", ".join(dict.fromkeys(f"{name}={value}" for name, value in found))
+
+    def figure(self) -> Figure | None:
+        """The curves so far. A run that is under way hides the shorter one that it will replace."""
+        saved = [SavedRun.at(run.folder.path) for run in self.runs if (run.folder.path / RECORD).exists()]
+        saved = [replace(run, **vars(RunFolder(run.path).attempt() or run)) for run in saved]
+        runs, note = tidy(saved, labels(saved), unfinished=True), f"Settings: {self.changes or 'those of the paper'}."
+        return figures.learning_curves(runs, note=note) if len(runs) else None
 
     @property
     def workers(self) -> int:
@@ -61,10 +94,12 @@ class Plan:
 
     @property
     def wall_seconds(self) -> float:
-        """The estimated time on this machine, where a run of ACN can use several cores and one of TD3 cannot."""
-        longest = max(run.seconds / min(run.spec.settings.learners, self.cores) for run in self.pending)
-        busy = sum(run.spec.settings.learners for run in self.pending[: self._at_once])
-        return max(longest, sum(run.seconds for run in self.pending) / min(busy, self.cores))
+        """The estimate here. A run of ACN can use several cores, one of TD3 cannot, and a card does one at a time."""
+        on_cores = [run for run in self.pending if run.place.device == "cpu"]
+        ends = [sum(run.seconds for run in self.pending if run.place.device == card.device) for card in self.cards]
+        ends += [run.seconds / min(run.spec.settings.learners, self.cores) for run in on_cores]
+        busy = sum(run.spec.settings.learners for run in on_cores[: self._at_once])
+        return max(*ends, sum(run.seconds for run in on_cores) / max(min(busy, self.cores), 1))
 
     @property
     def _at_once(self) -> int:
@@ -72,22 +107,29 @@ class Plan:
         return max(min(self.workers, len(self.pending), int(self.memory / typical)), 1)
 
     def __str__(self) -> str:
-        rows = []
-        for run in self.runs:
+        rows, records = [], [run.spec.record() for run in self.runs]
+        label = labels(records)
+        for run, record in zip(self.runs, records, strict=True):
             cost = display.duration(run.seconds), display.size(run.memory), display.size(run.disk)
-            what = run.spec.env, run.spec.variant, f"{run.state} {run.detail}".strip()
-            rows.append((*what, run.spec.seed, f"{run.spec.steps:,}", *(cost if run.seconds else ("",) * 3)))
-        table = pd.DataFrame(rows, columns=["task", "variant", "state", "seed", "steps", "time", "memory", "disk"])
+            what = run.spec.env, label[record], f"{run.state} {run.detail}".strip()
+            rows.append(
+                (*what, run.spec.seed, f"{run.spec.steps:,}", *((*cost, run.place.device) if run.seconds else ()))
+            )
+        names = ["task", "variant", "state", "seed", "steps", "time", "memory", "disk", "device"]
+        table = pd.DataFrame(rows, columns=names[: max(map(len, rows))]).fillna("")
         counts = Counter(run.state for run in self.runs)
         states = ", ".join(f"{counts[state]} {state}" for state in ("done", "resumable", "new"))
         heading = f"Profile {self.request.profile}, in {display_path(self.request.results_dir)}"
+        changes = [f"Settings that differ from the paper's: {self.changes}."] if self.changes else []
         totals = f"{display.plural(len(self.runs), 'run')}: {states}."
-        return "\n".join([heading, "", table.to_string(index=False), "", totals, *self._cost(), *self.notes])
+        return "\n".join([heading, "", table.to_string(index=False), "", totals, *self._cost(), *changes, *self.notes])
 
     def _cost(self) -> list[str]:
         if not self.pending:
             return ["Nothing is left to do."]
-        work = f"Estimated work: {display.duration(sum(run.seconds for run in self.pending))} on one of these cores"
+        low, high = (display.duration(sum(run.seconds_range[end] for run in self.pending)) for end in (0, 1))
+        spread = f" ({low} to {high}, depending on how the networks grow)" if low != high else ""
+        work = f"Estimated work: {display.duration(sum(run.seconds for run in self.pending))} one after another{spread}"
         if self.request.scheduler:
             return [f"{work}, to be spread over the cluster."]
         held = len(self.pending) if self.request.options.keep_checkpoint else self._at_once
@@ -102,47 +144,35 @@ class Plan:
 
 def plan_notebook(experiment: str, namespace: Mapping[str, Any]) -> Plan:
     """The plan for the parameters in a notebook's ``globals()``."""
-    return make_plan(read_request(experiment, **parameters(namespace, DEFAULTS)))
+    return replace(make_plan(read_request(experiment, **parameters(namespace, DEFAULTS))), namespace=namespace)
 
 
 def make_plan(request: Request) -> Plan:
     """Every refusal comes before the calibration, which may have to compile."""
-    memory, options = resources.memory(), request.options
+    memory, cores, choice = resources.memory(), resources.cores(), (request.options.backend, request.options.device)
     if request.scheduler:
         launch.connect(request.scheduler).close()
-    else:
-        check_device(options.device)
+    cards, why = ([], "") if request.scheduler else placement.survey(*choice)
     with ExitStack() as stack:
-        one_of_each = {spec.env: spec for spec in request.specs}
-        tasks = {env: stack.enter_context(closing(_task(spec))) for env, spec in one_of_each.items()}
-        for spec in request.specs:
+        one_of_each = {_task_key(spec): spec for spec in request.specs}
+        made = {key: stack.enter_context(closing(spec.task())) for key, spec in one_of_each.items()}
+        tasks = {spec: made[_task_key(spec)] for spec in request.specs}
+        for spec, task in tasks.items():
             if not (folder := spec.folder(request.results_dir)).is_done(spec.steps):
                 if not request.scheduler:
-                    costs.check_memory(spec, tasks[spec.env], memory)
-                costs.check_disk(spec, tasks[spec.env], folder)
-        choice = ("auto", "cpu") if request.scheduler else (options.backend, options.device)
-        backend = cache(lambda env, settings: select_backend(*choice, tasks[env], settings, Threads()))
-        runs = [_plan_run(spec, tasks[spec.env], request, backend) for spec in request.specs]
-        return Plan(request, runs, resources.cores(), memory, _notes(runs, tasks))
+                    costs.check_memory(spec, task, memory)
+                costs.check_disk(spec, task, folder)
+        places = placement.place(tasks, *choice, cards, why, cores)
+        runs = [_plan_run(spec, task, request, places[spec], cards) for spec, task in tasks.items()]
+        return Plan(request, runs, cores, memory, _notes(request, runs, tasks), cards)
 
 
-def _task(spec: RunSpec) -> Task:
-    try:
-        task = spec.task()
-    except UsageError as error:
-        raise (error if spec.env in str(error) else UsageError(f"{spec.env}: {error}")) from None
-    if spec.env_kwargs:  # A task may take a value of the wrong kind, and stumble over it only when it steps.
-        try:
-            with task.borrow() as env:
-                env.reset(seed=0)
-                env.step(task.action(np.zeros(task.action_size)))
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"The task {spec.env} cannot step with env_kwargs={spec.env_kwargs}: {error}") from None
-    return task
+def _task_key(spec: RunSpec) -> str:
+    return repr((spec.env, spec.env_kwargs, spec.settings.episode_cap))
 
 
-def _plan_run(spec: RunSpec, task: Task, request: Request, choose: Callable[..., Any]) -> PlannedRun:
-    folder = spec.folder(request.results_dir)
+def _plan_run(spec: RunSpec, task: CheckedTask, request: Request, place: Place, cards: list[Card]) -> PlannedRun:
+    folder, options = spec.folder(request.results_dir), request.options
     result, attempt, start = folder.result(), folder.attempt(), folder.checkpoint_steps()
     if result and folder.is_done(spec.steps):
         return PlannedRun(spec, folder, "done", "(diverged)" if result.status == "diverged" else "")
@@ -153,27 +183,30 @@ def _plan_run(spec: RunSpec, task: Task, request: Request, choose: Callable[...,
         details.append("(failed last time)")
     elif result and start is None:
         details.append(f"(will replace {result.steps:,} steps)")
+    if (options.backend, options.device) == ("auto", "auto"):
+        place = placement.on_resume(place, folder, cards)
     reached = (attempt or result or spec.record()).actor_topology if start else None
-    backend, why = choose(spec.env, spec.settings)
     hidden = parse_topology(reached) if reached else spec.settings.hidden
-    seconds, disk = costs.seconds(spec, task, start or 0, hidden, backend), costs.disk_bytes(spec, task)
-    memory = costs.memory_bytes(spec, task) + (0 if backend.device == "cpu" else costs.CUDA_BYTES)
-    state = "new" if start is None else "resumable"
-    return PlannedRun(spec, folder, state, " ".join(details), start or 0, seconds, memory, disk, why)
+    seconds, low, high = timing.seconds(spec, task, start or 0, hidden, place)
+    if request.scheduler:  # It was timed on this machine's CPU, whatever the cluster has.
+        place = placement.on_cluster(options.backend, options.device)
+    memory = costs.memory_bytes(spec, task) + (0 if place.device == "cpu" else costs.CUDA_BYTES)
+    needs = seconds, memory, costs.disk_bytes(spec, task), costs.card_bytes(spec, task), (low, high), place
+    return PlannedRun(spec, folder, "new" if start is None else "resumable", " ".join(details), start or 0, *needs)
 
 
-def _notes(runs: list[PlannedRun], tasks: Mapping[str, Task]) -> list[str]:
-    notes = list(dict.fromkeys(f"Backend: {run.backend}." for run in runs if run.backend))
-    if any(run.spec.settings.grows and run.seconds for run in runs):
-        notes.append("Networks that grow are timed at their present size, so those runs will take longer.")
-    notes += [
-        f"{env} has no time limit, so its episodes end after {task.episode_cap:,} steps (the setting episode_cap)."
-        for env, task in tasks.items()
-        if task.episode_cap
-    ]
+def _notes(request: Request, runs: list[PlannedRun], tasks: Mapping[RunSpec, CheckedTask]) -> list[str]:
+    notes = [SMOKE_NOTE] if request.profile == "smoke" else []
+    notes += [f"Backend: {run.place}." for run in runs if run.seconds]
+    for spec, task in tasks.items():
+        notes += [f"{spec.env} {caveat}." for caveat in task.caveats]
+        if task.episode_cap:
+            notes.append(
+                f"{spec.env} has no time limit, so its episodes end after episode_cap={task.episode_cap} steps."
+            )
     if provenance.commit()[1] and any(run.state != "new" for run in runs):
         notes.append(
             "Warning: acn_lib has uncommitted edits, and runs that are done or resumable may predate them. "
             "If the edits change any numbers, use a new results_dir."
         )
-    return notes
+    return list(dict.fromkeys(notes))

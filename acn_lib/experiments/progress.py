@@ -1,27 +1,31 @@
-"""Progress, as text that suits both JupyterLab and a log. It is read from the runs' own records."""
+"""Progress, read from the runs' own files. ``make status`` runs this module."""
 
 import sys
 import time
 from typing import Any
 
 from acn_lib import display
+from acn_lib.errors import UsageError
+from acn_lib.results.files import results_path
+from acn_lib.results.folder import RunFolder
+from acn_lib.results.reading import read_runs
 from acn_lib.results.record import Record
 
 
 def standing(record: Record) -> str:
     """Where a run stands."""
-    done = f"{record.env_steps:,} of {record.steps:,} steps"
-    if record.test_return is None:
-        return done
-    return f"{done}, return {record.test_return:,.0f}, actor {record.actor_topology}"
+    text = f"{record.env_steps:,} of {record.steps:,} steps"
+    if record.test_return is not None:
+        text += f", return {record.test_return:,.0f}, actor {record.actor_topology}"
+    if record.status == "running" and record.seconds_left:
+        text += f", about {display.duration(record.seconds_left)} left"
+    return text
 
 
-def seconds_left(elapsed: float, share: float, estimate: float) -> float:
-    """A blend of the estimate and the pace so far, which counts for more as the ``share`` that is done grows.
-
-    The pace alone would mislead, since a run's first steps come without training and take almost no time.
-    """
-    return (elapsed + (1 - share) * estimate) * (1 - share)
+def status_line(folder: RunFolder) -> str:
+    """Of work that is under way or was broken off if there is any, and otherwise of the result."""
+    record = folder.latest()
+    return f"{record}: {record.status}, {standing(record)}. {record.reason}".strip() if record else ""
 
 
 class StatusBoard:
@@ -29,27 +33,29 @@ class StatusBoard:
 
     def __init__(self) -> None:
         self._started = self._shown = time.monotonic()
-        self._in_place = _someone_is_watching()
-        self._handle: Any = None
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
+        # Somebody is watching a kernel whose front end could answer ``input()``, which papermill cannot.
+        self.is_live = bool(shell and hasattr(shell, "kernel") and shell.get_parent()["content"].get("allow_stdin"))
+        self._handles: dict[str, Any] = {}
 
     def is_due(self) -> bool:
-        return time.monotonic() - self._shown >= (1 if self._in_place else min(max(10, self.elapsed / 15), 900))
+        now = time.monotonic()
+        return now - self._shown >= (1 if self.is_live else min(max(10, (now - self._started) / 15), 900))
 
     def show(self, status: str) -> None:
-        self._shown, text = time.monotonic(), f"[{display.duration(self.elapsed)}] {status}"
-        if not self._in_place:
-            print(text, flush=True)
-        elif self._handle is None:
-            self._handle = sys.modules["IPython.display"].display({"text/plain": text}, raw=True, display_id=True)
+        self._shown = time.monotonic()
+        text = f"[{display.duration(self._shown - self._started)}] {status}"
+        self.redraw("text/plain", text) if self.is_live else print(text, flush=True)
+
+    def redraw(self, kind: str, data: str | bytes) -> None:
+        if kind in self._handles:
+            self._handles[kind].update({kind: data}, raw=True)
         else:
-            self._handle.update({"text/plain": text}, raw=True)
+            self._handles[kind] = sys.modules["IPython.display"].display({kind: data}, raw=True, display_id=True)
 
 
-def _someone_is_watching() -> bool:
-    """Whether this is a kernel whose front end could answer ``input()``, which papermill cannot."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
-    return bool(hasattr(shell, "kernel") and shell and shell.get_parent().get("content", {}).get("allow_stdin"))
+if __name__ == "__main__":
+    try:
+        print(*(status_line(RunFolder(run.path)) for run in read_runs([results_path(sys.argv[1])])[0]), sep="\n")
+    except UsageError as error:
+        sys.exit(str(error))

@@ -20,8 +20,9 @@ PACKAGES = ("acn-companion", "torch", "numba", "numpy", "gymnasium", "mujoco")
 def machine(backend: Backend) -> Row:
     """What a record says of the process that wrote it."""
     revision, edited = commit()
+    tf32 = None if backend.device == "cpu" else torch.backends.cuda.matmul.fp32_precision == "tf32"
     code = {"commit": revision, "uncommitted_edits": edited, "versions": versions()}
-    return {"backend": backend.name, "hardware": hardware(backend.device), **code}
+    return {"backend": backend.name, "hardware": hardware(backend.device), "tf32": tf32, **code}
 
 
 @cache

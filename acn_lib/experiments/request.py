@@ -1,13 +1,15 @@
 """The parameters of notebooks 10 to 12, from what was typed to a list of runs."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from acn_lib.backends.selection import parse_choice
+from acn_lib.backends import parse_choice
 from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.config.profiles import PROFILES, TINY, blocks_of
 from acn_lib.errors import UsageError
@@ -25,6 +27,7 @@ DEFAULTS: dict[str, Any] = {
     "seeds": None,
     "steps": None,
     "overrides": None,
+    "grid": None,
     "dry_run": False,
     "results_dir": None,
     "workers": None,
@@ -33,6 +36,7 @@ DEFAULTS: dict[str, Any] = {
     "scheduler": None,
     "keep_checkpoints": False,
     "checkpoint_seconds": CHECKPOINT_SECONDS,
+    "tensorboard": False,
 }
 
 
@@ -58,6 +62,8 @@ def read_request(experiment: str, **parameters: Any) -> Request:
     }
     profile = parsing.choice("profile", given["profile"], PROFILES)
     automatic = str(given["workers"]).strip().lower() in ("none", "auto")
+    if (tensorboard := parsing.boolean("tensorboard", given["tensorboard"])) and not find_spec("tensorboard"):
+        raise UsageError('tensorboard=True needs its package: pip install ".[tensorboard]" in the checkout.')
     return Request(
         experiment,
         profile,
@@ -70,33 +76,55 @@ def read_request(experiment: str, **parameters: Any) -> Request:
             *parse_choice(given["backend"], given["device"]),
             keep_checkpoint=parsing.boolean("keep_checkpoints", given["keep_checkpoints"]),
             checkpoint_seconds=parsing.number("checkpoint_seconds", given["checkpoint_seconds"], 0, 86_400),
+            tensorboard=tensorboard,
         ),
     )
 
 
 def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunSpec]:
     """The profile's runs, with the tasks, variants, seeds and steps that were given in place of its own."""
-    blocks, (changes, env_kwargs) = blocks_of(experiment, profile), _split_overrides(given["overrides"])
+    blocks = blocks_of(experiment, profile)
     envs = blocks[0].envs if given["envs"] is None else [task_id(env) for env in parsing.items("envs", given["envs"])]
     names = blocks[0].variants if given["variants"] is None else parsing.items("variants", given["variants"])
-    variants = configure_all(names, changes, changes.pop("mutate", None), TINY if profile == "smoke" else {})
+    variants = [
+        fields | {"env_kwargs": env_kwargs}
+        for changes, env_kwargs in map(_split_overrides, _combinations(given["overrides"], given["grid"]))
+        for fields in configure_all(names, changes, TINY if profile == "smoke" else {})
+    ]
     specs = []
-    for env, (name, settings, operator) in product(dict.fromkeys(envs), variants):
+    for env, fields in product(dict.fromkeys(envs), variants):
         everywhere = blocks[0].envs  # Another task gets what all of these get.
-        own = [one for one in blocks if name in one.variants and (env in one.envs or one.envs == everywhere)]
+        own = [
+            one for one in blocks if fields["variant"] in one.variants and (env in one.envs or one.envs == everywhere)
+        ]
         budgets = {seed: block.steps for block in own or blocks[:1] for seed in block.seeds}
         for seed in budgets if given["seeds"] is None else parse_seeds(given["seeds"]):
             steps = budgets.get(seed, max(budgets.values())) if given["steps"] is None else given["steps"]
-            specs.append(RunSpec(env, name, settings, seed, steps, env_kwargs, operator))
+            specs.append(RunSpec(env, seed=seed, steps=steps, **fields))
     if len(specs) > MAX_RUNS:
         raise UsageError(f"That is {len(specs):,} runs, and one call takes up to {MAX_RUNS:,}. Split it by seeds.")
-    return specs
+    return list(dict.fromkeys(specs))  # A variant that does not read the grid's settings runs once.
+
+
+def _combinations(overrides: object, grid: object) -> list[dict[str, Any]]:
+    """The overrides with each combination of the grid's values."""
+    fixed, axes = parsing.mapping("overrides", overrides), {}
+    for name, text in parsing.mapping("grid", grid).items():
+        values = parsing.literal(text)
+        axes[name] = values if values and isinstance(values, list | tuple) else parsing.items(name, values)
+    if both := fixed.keys() & axes.keys():
+        raise UsageError(f"{min(both)} is in both overrides and grid. Give it in one.")
+    if math.prod(map(len, axes.values())) > MAX_RUNS:
+        raise UsageError(f"The grid has more than {MAX_RUNS:,} combinations.")
+    return [fixed | dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
 def parse_seeds(value: object) -> list[int]:
     """``0``, ``[0, 1]``, ``0,1,2`` or ``0-4``, which includes both ends."""
     seeds: list[int] = []
     for item in parsing.items("seeds", re.sub(r"\s*(?:-|–|\.\.)\s*", "-", value) if isinstance(value, str) else value):
+        if ":" in str(item):
+            raise UsageError(f"Write the seeds {item} as a range with both ends included, such as 0-4.")
         ends = [parsing.whole_number("A seed", end, 0, MAX_SEED) for end in re.split(r"\b-", str(item), maxsplit=1)]
         first, last = ends[0], ends[-1]
         if first > last:
@@ -113,7 +141,7 @@ def _split_overrides(value: object) -> tuple[dict[str, Any], dict[str, Any]]:
     env_kwargs: dict[str, Any] = {}
     for key, item in parsing.mapping("overrides", value).items():
         head, dot, argument = key.partition(".")
-        name = parsing.choice("setting", head, (*SETTING_NAMES, "env_kwargs", "mutate"))
+        name = parsing.choice("setting", head, (*SETTING_NAMES, "env_kwargs", "mutate", "fitness"))
         if name == "env_kwargs":
             env_kwargs |= {argument: parsing.literal(item)} if dot else task_arguments(item)
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import joblib
 import psutil
+from filelock import FileLock
 
 from acn_lib.errors import UsageError, is_disk_full
 
@@ -14,13 +15,13 @@ CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memo
 
 
 def cores() -> int:
-    return joblib.cpu_count()
+    return min(joblib.cpu_count(), _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE") or joblib.cpu_count())
 
 
 def memory() -> int:
     """Bytes that new processes can take."""
     limits = [int(text) for file in CONTAINER_LIMITS if file.exists() and (text := file.read_text().strip()).isdigit()]
-    if megabytes := _slurm("MEM_PER_NODE"):
+    if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * cores():
         limits.append(megabytes * 2**20)
     own = psutil.Process().memory_info().rss
     return min([psutil.virtual_memory().available, *(limit - own for limit in limits)])
@@ -36,14 +37,14 @@ def free_disk(folder: Path) -> int:
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse a folder that could not be made or written, leaving nothing behind."""
+    """Refuse a folder that could not be made, written or locked in, leaving nothing behind."""
     existing = _nearest_existing(folder)
     try:
-        with tempfile.TemporaryFile(dir=existing) as file:
-            file.write(b".")
-    except OSError as error:
-        remedy = "Free some space" if is_disk_full(error) else "Choose another results_dir"
-        raise UsageError(f"Cannot write results to {folder}: {existing}: {error.strerror}. {remedy}.") from None
+        with tempfile.TemporaryDirectory(dir=existing) as trial, FileLock(Path(trial, "lock"), timeout=5):
+            Path(trial, "file").write_bytes(b".")
+    except (OSError, NotImplementedError) as error:
+        remedy = "Free some space" if is_disk_full(error) else "Choose a results_dir that takes files and locks (flock)"
+        raise UsageError(f"Cannot write results to {folder}: {existing}: {error}. {remedy}.") from None
 
 
 def _nearest_existing(folder: Path) -> Path:

@@ -6,13 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from acn_lib.algorithm.task import Task
+from gymnasium.envs.registration import EnvSpec
+
 from acn_lib.config import ALGORITHM_VERSION, Settings, parsing
 from acn_lib.config.variants import configure, variant
 from acn_lib.errors import UsageError
-from acn_lib.experiments.operators import Operator, load_operator
+from acn_lib.experiments import contents
+from acn_lib.experiments.operators import ARGUMENTS, Operator, load_operator
+from acn_lib.policy.checked import CheckedTask
 from acn_lib.policy.environments import make_env
-from acn_lib.results.folder import RunFolder
+from acn_lib.results.folder import RECORD, RunFolder
 from acn_lib.results.record import Record
 
 MAX_SEED = 2**32 - 1
@@ -29,17 +32,39 @@ class RunSpec:
     env_kwargs: dict[str, Any] = field(default_factory=dict, hash=False)
     operator: Operator | None = None
     factory: Callable[..., Any] | None = None  # What makes the task, if Gymnasium cannot from its name.
+    fitness: Operator | None = None
+    registration: EnvSpec | None = field(init=False, compare=False)  # If a worker would not have it.
+    contents: dict[str, str] = field(init=False, hash=False)  # Digests of what the names above do not fix.
 
     def __post_init__(self) -> None:
+        if isinstance(self.steps, float) and self.steps < 1000 and self.steps.is_integer():
+            raise UsageError(f"steps={self.steps} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
+        registration = None if self.factory else contents.own_registration(self.env)
+        weights = {one.role: one.weights for one in self.functions if one.weights}
+        object.__setattr__(self, "registration", registration)
+        object.__setattr__(self, "contents", contents.digests(self.env_kwargs, registration) | weights)
         object.__setattr__(self, "seed", parsing.whole_number("seed", self.seed, 0, MAX_SEED))
         object.__setattr__(self, "steps", parsing.whole_number("steps", self.steps, 1, MAX_STEPS))
 
     def __str__(self) -> str:
         return str(self.record())
 
-    def task(self) -> Task:
-        by_name = partial(make_env, self.env, self.env_kwargs)
-        return Task(partial(self.factory, **self.env_kwargs) if self.factory else by_name, self.settings.episode_cap)
+    @property
+    def functions(self) -> list[Operator]:
+        return [one for one in (self.operator, self.fitness) if one]
+
+    def is_edited(self) -> bool:
+        """Whether a file or a module that the run uses has changed since it was planned."""
+        files = contents.digests(self.env_kwargs, None)
+        return not files.items() <= self.contents.items() or any(one.is_edited() for one in self.functions)
+
+    def task(self) -> CheckedTask:
+        by_name = partial(make_env, self.env, self.env_kwargs, self.registration)
+        try:
+            make = partial(self.factory, **self.env_kwargs) if self.factory else by_name
+            return CheckedTask(make, self.settings.episode_cap)
+        except UsageError as error:
+            raise error if self.env in str(error) else UsageError(f"{self.env}: {error}") from None
 
     def folder(self, results_dir: Path) -> RunFolder:
         """Only settings that differ from the defaults enter the name, so a new setting renames nothing."""
@@ -52,8 +77,19 @@ class RunSpec:
             "algorithm": self.settings.algorithm,
             "algorithm_version": ALGORITHM_VERSION,
             "settings": self.settings.differences(type(self.settings)()),
-        } | ({"mutate": self.operator.digest} if self.operator else {})
-        return RunFolder.of(results_dir, self.env, self.variant, identity, self.seed)
+        } | {one.role: one.digest for one in self.functions}
+        plain = RunFolder.of(results_dir, self.env, self.variant, identity, self.seed)
+        if not self.contents or self._was_stored_in(plain):
+            return plain
+        return RunFolder.of(results_dir, self.env, self.variant, identity | {"contents": self.contents}, self.seed)
+
+    def _was_stored_in(self, folder: RunFolder) -> bool:
+        """Format 1 left ``contents`` out of a run's name. Its run is this one unless that is known to have changed."""
+        if (record := folder.latest()) is None or record.format_version > 1:
+            return record is not None and record.contents == self.contents
+        stored = max(path.stat().st_mtime for path in folder.path.rglob(RECORD))
+        is_newer = any(path.stat().st_mtime > stored for path in contents.named_files(self.env_kwargs).values())
+        return not is_newer and not (self.registration and self.env in contents.stock_registry())
 
     def record(self, **progress: Any) -> Record:
         return Record(
@@ -66,20 +102,29 @@ class RunSpec:
             algorithm_version=ALGORITHM_VERSION,
             overrides=self.settings.differences(variant(self.variant)[1]),
             mutate=self.operator.describe() if self.operator else None,
+            fitness=self.fitness.describe() if self.fitness else None,
+            contents=self.contents,
             settings=vars(self.settings),
             **progress,
         )
 
 
 def configure_all(
-    names: Iterable[object], changes: Mapping[str, Any], mutate: object, profile: Mapping[str, Any] | None = None
-) -> list[tuple[str, Settings, Operator | None]]:
-    """Each variant with its settings and operator. A change that none of them reads is refused, not ignored."""
+    names: Iterable[object], changes: Mapping[str, Any], profile: Mapping[str, Any] | None = None
+) -> list[dict[str, Any]]:
+    """For each variant, the fields of its specs. A change that none of them reads is refused, not ignored."""
+    own = {role: load_operator(changes[role], role) for role in ARGUMENTS if not parsing.is_blank(changes.get(role))}
+    changes = {name: value for name, value in changes.items() if name not in ARGUMENTS}
     variants = dict(configure(name, changes, profile) for name in names)
-    operator = None if parsing.is_blank(mutate) else load_operator(mutate)
-    algorithms = {settings.algorithm for settings in variants.values()}
+    has_acn = any(settings.algorithm == "acn" for settings in variants.values())
     unread = [name for name in changes if not any(hasattr(settings, name) for settings in variants.values())]
-    if unread or (operator and "acn" not in algorithms):
-        name, other = unread[0] if unread else "mutate", "td3" if "acn" in algorithms else "acn"
-        raise UsageError(f"{name} applies to {other} and its variants, and has no effect on {', '.join(variants)}.")
-    return [(name, own, operator if own.algorithm == "acn" else None) for name, own in variants.items()]
+    if unread := unread or ([] if has_acn else [*own]):
+        other = "td3" if has_acn else "acn"
+        raise UsageError(
+            f"{unread[0]} applies to {other} and its variants, and has no effect on {', '.join(variants)}."
+        )
+    functions = {"operator": own.get("mutate"), "fitness": own.get("fitness")}
+    return [
+        {"variant": name, "settings": settings} | (functions if settings.algorithm == "acn" else {})
+        for name, settings in variants.items()
+    ]

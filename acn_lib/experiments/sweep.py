@@ -1,7 +1,8 @@
-"""Carrying out a plan: each run is admitted by the memory and disk that it will need at its end."""
+"""Carrying out a plan: each run is admitted by the memory, the disk and the room on a GPU that it will need."""
 
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import cloudpickle
 
 from acn_lib import display
-from acn_lib.errors import SweepError, describe_error
+from acn_lib.analysis import style
+from acn_lib.errors import SweepError, UsageError, describe_error
 from acn_lib.experiments import launch, resources, worker
 from acn_lib.experiments.plan import Plan, PlannedRun
-from acn_lib.experiments.progress import StatusBoard, seconds_left, standing
+from acn_lib.experiments.progress import StatusBoard, standing, status_line
 from acn_lib.results.files import display_path
 from acn_lib.results.folder import LOCK_SECONDS
 
-POLL_SECONDS = 0.2
+POLL_SECONDS, DRAW_SECONDS = 0.2, 10
 SHOWN_RUNS, SHOWN_FAILURES = 8, 50
+GO_ON = "To go on, run the sweep's cell or the same command again."
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,16 @@ class Outcome:
             heading = f"{len(self.failures)} of {display.plural(len(self.plan.runs), 'run')} failed."
             lines = [f"{run.spec}: {why} (log: {display_path(run.folder.log)})" for run, why in self.failures.items()]
             raise SweepError(display.listing(f"{heading} The same command resumes them.", lines, SHOWN_FAILURES))
+        left = [run for run in self.plan.pending if not run.folder.is_done(run.spec.steps)]
+        if left and not self.plan.request.dry_run:
+            raise SweepError(f"{len(left)} of {display.plural(len(self.plan.runs), 'run')} unfinished. {GO_ON}")
 
 
 def run_plan(plan: Plan) -> Outcome:
     """Make all runs that are not done, unless this is a dry run. Only a full disk stops the others too."""
+    shown, plan = plan, plan if plan.namespace is None else plan.renewed()
+    if plan.request != shown.request:
+        print(f"The parameters have changed, and so has the plan.\n\n{plan}\n", flush=True)
     if plan.request.dry_run:
         print("This is a dry run, so nothing was trained or written.")
     return Outcome(plan, {} if plan.request.dry_run or not plan.pending else _Sweep(plan).run())
@@ -43,6 +52,7 @@ def run_plan(plan: Plan) -> Outcome:
 class _Sweep:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.request, self.queue, self.board = plan, plan.request, plan.pending, StatusBoard()
+        self.drawn = time.monotonic()
         self.futures: dict[PlannedRun, Any] = {}
         self.failures: dict[PlannedRun, str] = {}
         self.cluster: Any = launch.connect(self.request.scheduler) if self.request.scheduler else None
@@ -58,18 +68,25 @@ class _Sweep:
                     self._report()
                 time.sleep(POLL_SECONDS)
                 self._collect()
+        except KeyboardInterrupt:
+            self._stop()
+            kept = [f"{run.spec}: {run.folder.checkpoint_steps() or 0:,} steps saved" for run in self.futures]
+            print(
+                display.listing("Stopped. Finished runs are kept.", kept, SHOWN_FAILURES), GO_ON, sep="\n", flush=True
+            )
+            return self.failures
         finally:
             self._stop()
         self._report()
         return self.failures
 
     def _admit(self) -> None:
-        for run in list(self.queue):
+        for run in sorted(self.queue, key=lambda run: run.place.device == "cpu"):  # No card waits for a free core.
             if len(self.futures) >= self.plan.workers:
                 return
             company = [run, *self.futures]
             lacks_memory = not self.cluster and sum(one.memory for one in company) > self.plan.memory
-            if (lacks_memory and self.futures) or run.folder.is_locked():
+            if (lacks_memory and self.futures) or not self._has_card(run) or run.folder.is_locked():
                 continue
             disk = sum(max(one.disk - one.folder.checkpoint_bytes(), 0) for one in company)
             if run.folder.is_done(run.spec.steps) or disk <= resources.free_disk(self.request.results_dir):
@@ -78,8 +95,14 @@ class _Sweep:
             elif not self.futures:
                 raise self._disk_full()
 
+    def _has_card(self, run: PlannedRun) -> bool:
+        sharing = [one.card_memory for one in self.futures if one.place.device == run.place.device]
+        cards = [card for card in self.plan.cards if card.device == run.place.device and sharing]
+        return all(len(sharing) < card.slots and sum(sharing) + run.card_memory <= card.memory for card in cards)
+
     def _start(self, run: PlannedRun) -> None:
-        options = replace(self.request.options, slot=self.plan.pending.index(run), lock_seconds=LOCK_SECONDS)
+        backend, device, _ = run.place
+        options = replace(self.request.options, backend=backend, device=device, lock_seconds=LOCK_SECONDS)
         work = cloudpickle.dumps((run.spec, self.request.results_dir, run.folder, options))
         job = launch.Job(run.folder, run.spec.record(), [str(Path(entry).resolve()) for entry in sys.path], work)
         if self.cluster:
@@ -95,10 +118,12 @@ class _Sweep:
                 ending = launch.Ending(worker.FAILED, describe_error(error))
             if ending.code == worker.DISK_FULL:
                 raise self._disk_full()
+            if ending.code == worker.ABANDONED:
+                ending = launch.Ending(ending.code, "Its process was told to stop.")
             if ending.code == worker.TAKEN:  # Another job was quicker. It is ours again if that one stops.
                 self.queue.append(run)
-            elif run.folder.is_done(run.spec.steps) and (record := run.folder.result()):
-                print(f"{record.status.title()}: {record}, {standing(record)}. {record.reason}".strip(), flush=True)
+            elif run.folder.is_done(run.spec.steps):
+                print(status_line(run.folder), flush=True)
             else:
                 self.failures[run] = ending.reason or "Its result is not in results_dir. Do all machines share it?"
                 print(f"Failed: {run.spec}. {self.failures[run]:.150}", flush=True)
@@ -120,12 +145,20 @@ class _Sweep:
         status = f"{done} of {display.plural(len(self.plan.runs), 'run')} done"
         if self.failures:
             status += f", {len(self.failures)} failed"
-        if waiting:
-            left = sum(run.seconds_after(records[run].env_steps if run in records else 0) for run in waiting)
-            share = 1 - left / sum(run.seconds for run in self.plan.pending)
-            left = seconds_left(self.board.elapsed, share, self.plan.wall_seconds)
-            status += f", about {display.duration(left)} left"
+        if waiting:  # Each run's own pace where it has one, and the plan's for the others.
+            paced = {run: record.seconds_left for run, record in records.items() if record.seconds_left}
+            share = sum(run.seconds for run in waiting if run not in paced) / sum(
+                one.seconds for one in self.plan.pending
+            )
+            status += (
+                f", about {display.duration(max(paced.values(), default=0) + share * self.plan.wall_seconds)} left"
+            )
         self.board.show(display.listing(status, [f"{one}: {standing(one)}" for one in records.values()], SHOWN_RUNS))
+        if self.board.is_live and (not waiting or time.monotonic() - self.drawn >= DRAW_SECONDS):
+            with suppress(UsageError, OSError):  # A run may be moving its files.
+                if figure := self.plan.figure():
+                    self.board.redraw("image/png", style.to_bytes(figure, "png", figure.dpi))
+            self.drawn = time.monotonic()
 
     def _disk_full(self) -> SweepError:
         return SweepError(

@@ -1,6 +1,7 @@
 """A trained actor in its task's own units, and the one file that stores it."""
 
 import json
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from os import PathLike
@@ -20,11 +21,11 @@ from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
 from acn_lib.policy import spaces
 from acn_lib.policy.video import write_video
-from acn_lib.results.files import write_atomically
+from acn_lib.results.files import to_json, write_atomically
 from acn_lib.results.folder import ACTOR
 from acn_lib.results.record import check_version
 
-POLICY_FORMAT_VERSION = 1
+POLICY_FORMAT_VERSION = 2
 
 Source = str | Callable[..., gym.Env[Any, Any]] | None  # A task's id, or the function that makes it.
 
@@ -105,13 +106,14 @@ class Policy:
         description = {
             "format_version": POLICY_FORMAT_VERSION,
             "sizes": self.network.sizes,
+            "crc32": zlib.crc32(self.network.params.tobytes()),
             "layer_norm": self.network.layer_norm,
             "observation_space": spaces.describe(self.interface.observation_space),
             "action_space": spaces.describe(self.interface.action_space, bounds=True),
             "env": self.env if isinstance(self.env, str) and env_kwargs is not None else None,
             "env_kwargs": env_kwargs,
         }
-        return safetensors.numpy.save(_tensors(self.network), {"acn_policy": json.dumps(description)})
+        return safetensors.numpy.save(_tensors(self.network), {"acn_policy": to_json(description)})
 
 
 def load_policy(path: str | PathLike[str]) -> Policy:
@@ -128,6 +130,8 @@ def load_policy(path: str | PathLike[str]) -> Policy:
             network = Network(sizes, np.zeros(parameter_count(sizes, layer_norm), np.float32), layer_norm, True)
             for name, view in _tensors(network).items():
                 view[:] = stored.get_tensor(name).reshape(view.shape)
+        if description["format_version"] > 1 and zlib.crc32(network.params.tobytes()) != description["crc32"]:
+            raise ValueError("its weights fail their checksum")
         interface = Interface(*(spaces.rebuild(description[f"{kind}_space"]) for kind in ("observation", "action")))
         return Policy(network, interface, description["env"], description["env_kwargs"])
     except UsageError:

@@ -4,10 +4,12 @@ import warnings
 from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import mujoco
+from gymnasium.envs.registration import EnvSpec
 
 from acn_lib.config import parsing
 from acn_lib.errors import UsageError
@@ -28,8 +30,9 @@ def task_id(name: object) -> str:
     if found is None and _family(wanted) in newest:
         raise UsageError(f"There is no task {wanted}. Use {newest[_family(wanted)]}.")
     if found is None:
+        hint = f"If a package registers it, name the package too: module:{wanted}."
         nearest = get_close_matches(_family(wanted), newest, n=1, cutoff=0)[0]
-        raise UsageError(f"Unknown task {name!r}. Did you mean {newest[nearest]!r}?")
+        raise UsageError(f"Unknown task {name!r}. Did you mean {newest[nearest]!r}? {hint}")
     return f"{module}{colon}{found}"
 
 
@@ -45,18 +48,24 @@ def task_arguments(value: object) -> dict[str, Any]:
     return arguments if isinstance(value, Mapping) else {key: parsing.literal(v) for key, v in arguments.items()}
 
 
-def make_env(env_id: str, arguments: Mapping[str, Any]) -> gym.Env[Any, Any]:
+def make_env(env_id: str, arguments: Mapping[str, Any], registration: EnvSpec | None = None) -> gym.Env[Any, Any]:
     """``gymnasium.make``, with errors that say what to do."""
     if mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(_on_mujoco_warning)
+    if (
+        (model := str(arguments.get("xml_file", "."))).endswith(".xml")
+        and model[0] not in "./~"
+        and Path(model).exists()
+    ):
+        raise UsageError(f"Gymnasium looks for xml_file={model} among its own models. Write ./{model} for yours.")
     try:
-        return gym.make(env_id, disable_env_checker=True, **arguments)
+        return gym.make(registration or env_id, disable_env_checker=True, **arguments)
     except (ImportError, gym.error.Error) as error:
-        newest = task_id(_family(env_id.rpartition(":")[2]))
+        newest = env_id if registration else task_id(_family(env_id.rpartition(":")[2]))
         if not env_id.endswith(newest):
             raise UsageError(f"The task {env_id} is retired and no longer loads. Use {newest}.") from None
         raise UsageError(f"The task {env_id} cannot be made: {error}") from None
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OSError) as error:
         if not arguments:
             raise
         raise UsageError(f"The task {env_id} does not accept env_kwargs={dict(arguments)}: {error}") from None

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 
 from acn_lib.algorithm.task import Interface
 from acn_lib.config import parsing
-from acn_lib.errors import UsageError
+from acn_lib.errors import UsageError, describe_error
+from acn_lib.policy import normalisers
 from acn_lib.policy.environments import make_env, task_id
 from acn_lib.results.files import write_atomically
 
@@ -32,6 +33,11 @@ FORMATS: dict[str, dict[str, Any]] = {
     ".gif": {},
 }
 MOST_FRAMES_PER_SECOND = 30
+
+NO_RENDERER = (
+    "With no display, MuJoCo needs Mesa (on Debian or Ubuntu, `sudo apt install libosmesa6`), and some tasks need "
+    "MUJOCO_GL=osmesa set before Python starts. Training needs neither."
+)
 
 _PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).render()"
 
@@ -57,7 +63,7 @@ def _frames(act: Act, env: gym.Env[Any, Any], seed: int, every: int) -> Iterator
     try:
         (observation, _), ended = env.reset(seed=seed), False
         while True:
-            frame = env.render()
+            frame = _render(env)
             if not isinstance(frame, np.ndarray):
                 raise NotImplementedError
             yield frame
@@ -67,10 +73,18 @@ def _frames(act: Act, env: gym.Env[Any, Any], seed: int, every: int) -> Iterator
                 if not ended:
                     observation, _, terminated, truncated, _ = env.step(act(observation))
                     ended = terminated or truncated
-    except gym.error.DependencyNotInstalled as error:
-        raise UsageError(f"This task cannot be drawn: {error}") from None
     except NotImplementedError:
         raise UsageError("To be filmed, the task's render() must return an image (render_mode='rgb_array').") from None
+
+
+def _render(env: gym.Env[Any, Any]) -> Any:
+    try:
+        return env.render()
+    except NotImplementedError:
+        raise
+    except Exception as error:
+        hint = "" if isinstance(error, gym.error.DependencyNotInstalled) else f" {NO_RENDERER}"
+        raise UsageError(f"This task cannot be drawn ({describe_error(error)}).{hint}") from None
 
 
 def _rendering_env(source: Any, arguments: Any, ours: Interface) -> gym.Env[Any, Any]:
@@ -78,6 +92,8 @@ def _rendering_env(source: Any, arguments: Any, ours: Interface) -> gym.Env[Any,
         raise UsageError("env must be a Gymnasium id or a function that makes an environment, not one that is made.")
     if source is None:
         raise UsageError("This policy does not know how to make its task. Pass env, as an id or a function.")
+    if works := _mujoco_gl(os.environ.get("MUJOCO_GL")):  # Any task may have MuJoCo inside, whatever its class.
+        os.environ["MUJOCO_GL"] = works
     if isinstance(source, str):
         made = make_env(task_id(source), arguments | {"render_mode": "rgb_array"})
     elif "render_mode" in inspect.signature(source).parameters:
@@ -92,12 +108,18 @@ def _rendering_env(source: Any, arguments: Any, ours: Interface) -> gym.Env[Any,
             f"{theirs.state_size} and {theirs.action_size}."
         )
     if isinstance(made.unwrapped, MujocoEnv):
-        os.environ["MUJOCO_GL"] = _mujoco_gl(os.environ.get("MUJOCO_GL"))  # Gymnasium reads it at the first frame.
+        if not works:
+            raise UsageError(f"MuJoCo finds no way to draw here. {NO_RENDERER}")
+        renderer, model = made.unwrapped.mujoco_renderer, made.unwrapped.model
+        if renderer.camera_id in (None, -1) and "track" in [model.camera(i).name for i in range(model.ncam)]:
+            renderer.camera_id = model.camera("track").id  # It follows the robot.
+    for one in normalisers.find(made, gym.wrappers.NormalizeObservation):  # The policy takes raw observations.
+        one.observation = np.asarray
     return made
 
 
 @cache
-def _mujoco_gl(asked: str | None) -> str:
+def _mujoco_gl(asked: str | None) -> str | None:
     """A way of drawing that works here. Each is tried in a process of its own, since a failure is for good."""
     has_display = sys.platform != "linux" or "DISPLAY" in os.environ
     usual = ["glfw", "egl", "osmesa"] if has_display else ["egl", "osmesa"]
@@ -107,8 +129,4 @@ def _mujoco_gl(asked: str | None) -> str:
         )
         if probe.returncode == 0:
             return candidate
-    where = f"with MUJOCO_GL={asked}" if asked else "here"
-    raise UsageError(
-        f"MuJoCo finds no way to draw {where}. Install Mesa's off-screen "
-        "renderer: on Debian or Ubuntu, `sudo apt install libosmesa6`. Training does not need it."
-    )
+    return None

@@ -26,7 +26,7 @@ from acn_lib.results.folder import CHECKPOINT_STATE
 from acn_lib.results.history import History, State
 from acn_lib.results.record import check_version
 
-CHECKPOINT_FORMAT_VERSION = 1
+CHECKPOINT_FORMAT_VERSION = 2
 SEGMENT_BYTES = 2**26  # Reading one back needs this much memory besides the replay.
 
 Tensors = dict[str, Floats]
@@ -42,7 +42,7 @@ class Checkpoints:
     def save(self, state: State, history: History) -> None:
         self._save_new_rows(state.replay)
         tensors: Tensors = {}
-        contents = {"state": _pack(state, tensors), "history": vars(history), "segments": self._segments}
+        contents = {"state": _pack(state, tensors), "history": _pack(history, tensors), "segments": self._segments}
         text = json.dumps(contents)
         metadata = {
             "format_version": str(CHECKPOINT_FORMAT_VERSION),
@@ -55,8 +55,8 @@ class Checkpoints:
         for path in set(self.folder.iterdir()) - named:
             path.unlink()
 
-    def load(self, replay: Replay) -> tuple[State, History] | None:
-        """The saved state, with its rows put into the empty ``replay``, and the history saved with it."""
+    def load(self, replay: Any) -> tuple[State, History] | None:
+        """The saved state and its history. The rows are put into the empty ``replay``, if one is given."""
         if not (self.folder / CHECKPOINT_STATE).exists():
             return None
         try:
@@ -68,7 +68,7 @@ class Checkpoints:
                 raise ValueError(f"{CHECKPOINT_STATE} fails its checksum")
             contents = json.loads(metadata["contents"])
             self._segments = contents["segments"]
-            for segment in self._segments:
+            for segment in self._segments if replay is not None else ():
                 self._load_rows(segment, replay)
         except UsageError:
             raise
@@ -77,7 +77,12 @@ class Checkpoints:
                 f"The checkpoint {display_path(self.folder)} is damaged: {error}. Restore that folder from a copy, "
                 "or delete it to start this run again. No finished result is affected."
             ) from None
-        return _unpack(contents["state"], tensors, replay), History(**contents["history"])
+        state, history = _unpack(contents["state"], tensors, replay), History(**contents["history"])
+        if history.tested_actor:
+            history.tested_actor = _network(contents["history"]["tested_actor"], tensors)
+        elif history.tested_steps == state.env_steps:  # Format 1 holds the tested actor only right after its test.
+            history.tested_actor = state.actor.copy()
+        return state, history
 
     def remove(self) -> None:
         (self.folder / CHECKPOINT_STATE).unlink(missing_ok=True)  # First, so that no kill leaves a damaged one.
@@ -126,12 +131,13 @@ def _pack(value: Any, tensors: Tensors) -> Any:
     return [_pack(part, tensors) for part in value] if isinstance(value, list | tuple) else value
 
 
-def _unpack(packed: dict[str, Any], tensors: Tensors, replay: Replay) -> State:
-    def network(saved: dict[str, Any]) -> Network:
-        return Network(tuple(saved["sizes"]), tensors[saved["params"]].copy(), saved["layer_norm"], saved["squash"])
+def _network(saved: dict[str, Any], tensors: Tensors) -> Network:
+    return Network(tuple(saved["sizes"]), tensors[saved["params"]].copy(), saved["layer_norm"], saved["squash"])
 
+
+def _unpack(packed: dict[str, Any], tensors: Tensors, replay: Replay) -> State:
     def agent(networks: list[dict[str, Any]]) -> Agent:
-        return Agent(network(networks[0]), tuple(map(network, networks[1:])))
+        return Agent(_network(networks[0], tensors), tuple(_network(critic, tensors) for critic in networks[1:]))
 
     for one in packed.get("population", ()):
         one["agent"] = agent(one["agent"])

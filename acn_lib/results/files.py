@@ -1,6 +1,10 @@
 """Where results lie, and how a file is written so that no interruption leaves half of it."""
 
+import errno
+import json
 import os
+import re
+import time
 from pathlib import Path
 
 from acn_lib.config import parsing
@@ -29,6 +33,24 @@ def results_path(results_dir: object, profile: str = "desk") -> Path:
 def display_path(path: Path) -> str:
     """A path that `results_path` reads back: a short one within the checkout's results, and otherwise in full."""
     return str(path.relative_to(project_root()) if path.is_relative_to(project_root() / "results") else path)
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """JSON has no word for infinity, but 1e999 is a valid number that is read as that."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", text)
+
+
+def read_bytes(path: Path) -> bytes:
+    """On NFS, a file that another host has just replaced is stale for a moment."""
+    for pause in (0.1, 0.5, 2):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+            time.sleep(pause)
+    return path.read_bytes()
 
 
 def write_atomically(path: Path, contents: bytes | memoryview, shared: bool = False) -> None:

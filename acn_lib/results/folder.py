@@ -19,6 +19,7 @@ from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS, to_csv, to
 
 RECORD, CURVE, GENERATIONS, ACTOR = "run.json", "curve.csv", "generations.csv", "actor.safetensors"
 CHECKPOINT_STATE = "state.safetensors"
+LONGEST_NAME = 255  # Of a file. Names that are cut to it still differ in their digests.
 LOCK_SECONDS = 0.5  # A lock that is held for less is only being looked at.
 
 
@@ -35,7 +36,8 @@ class RunFolder:
             raise UsageError(f"To be saved, env_kwargs may hold only numbers, text and lists: {error}.") from None
         digest = hashlib.sha256(canonical.encode()).hexdigest()[:8]
         task = quote(env, safe="") if env.strip(".") else env.replace(".", "%2E")
-        return cls(results_dir / "runs" / task / f"{variant}-{digest}" / f"seed-{seed}")
+        name = f"{quote(variant, safe='').lstrip('.')[: LONGEST_NAME - 9]}-{digest}"
+        return cls(results_dir / "runs" / task[:LONGEST_NAME] / name / f"seed-{seed}")
 
     @property
     def work(self) -> Path:
@@ -62,6 +64,15 @@ class RunFolder:
             return Record.read(self.work / RECORD)
         return None
 
+    def latest(self) -> Record | None:
+        """The attempt if there is one, and otherwise what was published."""
+        record = self.attempt() or (Record.read(self.path / RECORD) if (self.path / RECORD).exists() else None)
+        return record and replace(record, status=self.live_status(record))
+
+    def live_status(self, record: Record) -> str:
+        """A run that is recorded as running, but whose process is gone, was interrupted."""
+        return "interrupted" if record.status == "running" and not self.is_locked() else record.status
+
     def is_done(self, steps: int) -> bool:
         """Whether nothing is left to do for this budget. A diverged run is never tried again."""
         record = self.result()
@@ -74,7 +85,7 @@ class RunFolder:
                 return int(file.metadata()["env_steps"])
         except FileNotFoundError:
             return None
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
             return 0
 
     def checkpoint_bytes(self) -> int:
@@ -99,7 +110,7 @@ class RunFolder:
     def write_record(self, record: Record) -> None:
         """Record unfinished work, leaving any finished result as it is."""
         write_atomically(self.work / RECORD, record.to_bytes())
-        if not record.finished and self.result() is None:
+        if self.result() is None:
             write_atomically(self.path / RECORD, record.to_bytes())
 
     def record_failure(self, planned: Record, reason: str) -> None:
@@ -114,12 +125,20 @@ class RunFolder:
             write_atomically(self.work / GENERATIONS, to_csv(to_frame(generations, GENERATION_COLUMNS)).encode())
 
     def publish(self, record: Record, curve: Sequence[Row], generations: Sequence[Row], actor: bytes | None) -> None:
-        """Make this the run's result. All is on disk before anything is replaced, and run.json moves last."""
+        """Make this the run's result. Once its record is in ``work/``, `move_up` can finish that after any kill."""
         self.write_tables(curve, generations)
-        if actor is not None:
+        if actor is None:
+            (self.path / ACTOR).unlink(missing_ok=True)
+        else:
             write_atomically(self.work / ACTOR, actor)
-        self.write_record(record)
-        for name in (ACTOR, GENERATIONS, CURVE, RECORD):
-            if (self.work / name).exists():
-                (self.work / name).replace(self.path / name)
-        sync_folder(self.path)
+        write_atomically(self.work / RECORD, record.to_bytes())
+        self.move_up()
+
+    def move_up(self) -> None:
+        """Move a whole result out of ``work/``. Meanwhile no finished record stands beside another run's files."""
+        if (record := self.attempt()) and (record.finished or record.status == "stopped"):
+            write_atomically(self.path / RECORD, replace(record, status="running").to_bytes())
+            for name in (ACTOR, GENERATIONS, CURVE, RECORD):
+                if (self.work / name).exists():
+                    (self.work / name).replace(self.path / name)
+            sync_folder(self.path)

@@ -1,14 +1,16 @@
 """The rows that a run gathers for its tables. A checkpoint keeps them beside the state."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from acn_lib.algorithm.baseline import Baseline
 from acn_lib.algorithm.evolution import Evolution
+from acn_lib.algorithm.network import Network
 from acn_lib.config.topology import format_topology
 from acn_lib.results.record import Row
-from acn_lib.results.tables import DISTILL_COLUMNS
+from acn_lib.results.tables import CRITIC_COLUMNS, DISTILL_COLUMNS
 
 State = Evolution | Baseline
 
@@ -21,6 +23,9 @@ class History:
     cpu_seconds: float = 0
     wall_seconds: float = 0
     budget: int = 0  # The most steps that anyone has asked of this run.
+    owner: str | None = None  # The names of the run's folder and of the one above it.
+    task_statistics: list[Any] = field(default_factory=list)  # Of the task's normalising wrappers.
+    tested_actor: Network | None = None  # The one behind the curve's last point, for raw observations.
 
     @property
     def tested_steps(self) -> int | None:
@@ -31,11 +36,18 @@ class History:
         """What the record repeats of the latest test."""
         return {name: self.curve[-1][name] for name in ("test_return", "actor_topology") if self.curve}
 
+    def seconds_for(self, steps: int) -> int | None:
+        """At the pace of the last few tests."""
+        if len(self.curve) < 2:
+            return None
+        first, last = self.curve[-5:][0], self.curve[-1]
+        return round(steps * (last["wall_seconds"] - first["wall_seconds"]) / (last["env_steps"] - first["env_steps"]))
+
     def add_stretch(self, env_steps: int, machine: Row) -> None:
         if not (self.stretches and machine.items() <= self.stretches[-1].items()):
             self.stretches.append({"from_env_steps": env_steps, **machine})
 
-    def add_test(self, state: State, returns: list[float]) -> None:
+    def add_test(self, state: State, returns: list[float], critics: tuple[float, ...]) -> None:
         row = {
             "env_steps": state.env_steps,
             "updates": state.updates,
@@ -44,10 +56,13 @@ class History:
             "test_return": _short(np.mean(returns)),
             "test_return_sd": _short(np.std(returns)),
             "actor_topology": format_topology(state.actor.hidden),
+            **dict(zip(CRITIC_COLUMNS, map(_short, critics), strict=False)),
         }
         self.curve.append(row)
 
     def add_generation(self, state: Evolution) -> None:
+        if self.generations and self.generations[-1]["generation"] == state.generation:
+            return
         self.generations += [
             {
                 "generation": state.generation,

@@ -12,7 +12,7 @@ from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path
 from acn_lib.results.folder import CURVE, GENERATIONS, RECORD, RunFolder
 from acn_lib.results.record import Record
-from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS, read_table, to_frame
+from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS, IMPORTED, read_table, to_frame
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,13 +23,17 @@ class SavedRun(Record):
 
     @classmethod
     def at(cls, path: Path) -> "SavedRun":
-        """The run in this folder. One that is recorded as running, but whose process is gone, was interrupted."""
+        """The run in this folder."""
         run = cls.read(path / RECORD, path=path)
-        is_gone = run.status == "running" and not RunFolder(path).is_locked()
-        return replace(run, status="interrupted") if is_gone else run
+        return replace(run, status=RunFolder(path).live_status(run))
 
     @cached_property
     def curve(self) -> pd.DataFrame:
+        if self.is_imported:
+            return to_frame(read_table(self.path / CURVE, IMPORTED, ["env_steps"]), CURVE_COLUMNS)
+        if not self.finished:
+            files = [folder / CURVE for folder in (RunFolder(self.path).work, self.path) if (folder / CURVE).exists()]
+            return read_table(files[0], CURVE_COLUMNS, ["env_steps"]) if files else to_frame([], CURVE_COLUMNS)
         curve = read_table(self.path / CURVE, CURVE_COLUMNS, ["env_steps"])
         if self.status == "complete" and (end := max(curve.env_steps, default=0)) < self.steps:
             raise UsageError(
@@ -42,7 +46,12 @@ class SavedRun(Record):
         """Empty for the baseline."""
         if self.algorithm != "acn" or self.curve.empty:
             return to_frame([], GENERATION_COLUMNS)
-        return read_table(self.path / GENERATIONS, GENERATION_COLUMNS, ["generation", "id"])
+        table = read_table(self.path / GENERATIONS, GENERATION_COLUMNS, ["generation", "id"])
+        counts, size = table.groupby("env_steps").size(), self.settings["population_size"]
+        if (counts != size).any() or not self.curve.env_steps.isin(counts.index).all():
+            path = display_path(self.path / GENERATIONS)
+            raise UsageError(f"{path} is cut short: it lacks a generation that was tested, or one of its {size} rows.")
+        return table
 
 
 def read_runs(roots: Iterable[Path]) -> tuple[list[SavedRun], list[SavedRun]]:
@@ -67,4 +76,6 @@ def read_runs(roots: Iterable[Path]) -> tuple[list[SavedRun], list[SavedRun]]:
 
 
 def _is_published(path: Path) -> bool:
-    return path.parent.name != "work" and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
+    """Hidden folders hold editors' and archivers' copies. Only a task's own name may start with a dot."""
+    others = [part for place, part in enumerate(path.parts) if path.parts[place - 1 : place] != ("runs",)]
+    return path.parent.name != "work" and not any(part.startswith((".", "__MACOSX")) for part in others)

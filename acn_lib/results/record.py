@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from acn_lib.errors import UsageError
-from acn_lib.results.files import display_path
+from acn_lib.results.files import display_path, read_bytes, to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of run.json and the CSV files beside it."""
+
+FINISHED = ("complete", "diverged")
 
 Row = dict[str, Any]
 
@@ -24,21 +26,25 @@ class Record:
     env_steps: int = 0
     test_return: float | None = None
     actor_topology: str | None = None
+    seconds_left: int | None = None
     env: str
     env_kwargs: Row = field(default_factory=dict)
     variant: str
     seed: int
     steps: int
     algorithm: str
-    algorithm_version: int
+    algorithm_version: int | None
     overrides: Row
     mutate: Row | None = None
+    fitness: Row | None = None
+    contents: Row = field(default_factory=dict)
     settings: Row
     state_size: int | None = None
     action_size: int | None = None
     random_return: float | None = None
     backend: str | None = None
     hardware: str | None = None
+    tf32: bool | None = None
     commit: str | None = None
     uncommitted_edits: bool = False
     versions: Row = field(default_factory=dict)
@@ -49,33 +55,38 @@ class Record:
 
     @property
     def finished(self) -> bool:
-        return self.status in ("complete", "diverged")
+        return self.status in FINISHED
+
+    @property
+    def is_imported(self) -> bool:
+        return self.algorithm == "imported"
 
     @property
     def changes(self) -> Row:
         """All that sets this run apart from others of its task and variant, the seed aside."""
         changes = self.overrides | {f"env_kwargs.{name}": value for name, value in self.env_kwargs.items()}
-        if self.mutate:
-            changes["mutate"] = f"{self.mutate['name']}@{self.mutate['digest'][:6]}"
-        return changes | {"algorithm_version": self.algorithm_version}
+        changes |= {f"contents.{name}": digest for name, digest in self.contents.items()}
+        for role, function in {"mutate": self.mutate, "fitness": self.fitness}.items():
+            changes |= {role: f"{function['name']}@{function['digest'][:6]}"} if function else {}
+        return {"imported": True} if self.is_imported else changes | {"algorithm_version": self.algorithm_version}
 
     @property
     def machine(self) -> str | None:
         """What the time columns were measured on, or None if the run moved between machines or backends."""
         machines = {f"{one['hardware']}, {one['backend']} backend" for one in self.stretches or [vars(self)]}
-        return machines.pop() if len(machines) == 1 else None
+        return machines.pop() if len(machines) == 1 and not self.is_imported else None
 
     def to_dict(self) -> Row:
         return {key.name: getattr(self, key.name) for key in fields(Record)}
 
     def to_bytes(self) -> bytes:
-        return (json.dumps(self.to_dict(), indent=1, ensure_ascii=False) + "\n").encode()
+        return (to_json(self.to_dict(), indent=1) + "\n").encode()
 
     @classmethod
     def read(cls, file: Path, **more: Any) -> Self:
         """A run.json, or an error that names what is wrong with it."""
         try:
-            stored = json.loads(file.read_bytes())
+            stored = json.loads(read_bytes(file))
             check_version(stored["format_version"], FORMAT_VERSION, file)
             for key in fields(Record):
                 if key.type in (int, str) and key.name in stored and not isinstance(stored[key.name], key.type):

@@ -3,6 +3,7 @@
 stack (the batched update), graphs (its capture on CUDA), transfer (what goes to the device).
 """
 
+import gc
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -33,12 +34,12 @@ class StackedBackend(CompiledBackend):
             with torch.cuda.device(self.device) if self.device.startswith("cuda") else nullcontext():
                 self._train(phases, replay, settings)
         except RuntimeError as error:
-            if not re.search("out of ?memory|ALLOC_FAILED", describe_error(error), re.IGNORECASE):
+            if not re.search("out ?of ?memory|ALLOC_FAILED", describe_error(error), re.IGNORECASE):
                 raise
             self._stacks, self._mirror = {}, Mirror(self.device)
             raise UsageError(
-                f"{self.device} ran out of memory. Each run keeps its replay and its networks there: use fewer "
-                "workers, a smaller replay_capacity or device=cpu. The run resumes from its last checkpoint."
+                f"{self.device} ran out of memory. Each run keeps its replay and its networks there: use a "
+                "smaller replay_capacity, or device=auto, with which it resumes from its last checkpoint on the CPU."
             ) from None
 
     def _train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
@@ -49,10 +50,13 @@ class StackedBackend(CompiledBackend):
             shapes.setdefault((agent.actor.sizes, agent.critics[0].sizes, turn), []).append(phase)
 
         groups = {(*shape[:2], len(group), settings, i): group for i, (shape, group) in enumerate(shapes.items())}
-        self._stacks = {key: stack for key, stack in self._stacks.items() if key in groups and stack.rows is rows}
+        if groups.keys() != self._stacks.keys() or any(stack.rows is not rows for stack in self._stacks.values()):
+            # Destroying one graph frees the workspace of all on its stream, so all go before any new one is captured.
+            self._stacks.clear()
+            if rows.is_cuda:
+                gc.collect()
+            self._stacks = {key: Stack(own[0].learner.agent, len(own), rows, settings) for key, own in groups.items()}
         for key, group in groups.items():
-            if key not in self._stacks:
-                self._stacks[key] = Stack(group[0].learner.agent, len(group), rows, settings)
             stack = self._stacks[key]
             stack.load([phase.learner for phase in group])
             stack.train(zip(*(phase.batches for phase in group), strict=True))

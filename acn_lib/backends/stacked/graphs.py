@@ -10,6 +10,8 @@ from acn_lib.errors import describe_error
 
 Step = Callable[[], None]
 
+_SPOILT: list[object] = []  # Graphs that failed. Destroying one would free the workspace of those in use.
+
 
 @cache
 def _side_stream(device: int) -> torch.cuda.Stream:
@@ -28,6 +30,9 @@ def capture(step: Step) -> Step:
     try:
         with torch.cuda.graph(graph, stream=side):
             step()
+    except RuntimeError:
+        _SPOILT.append(graph)
+        raise
     finally:
         torch.cuda.set_stream(main)  # A failed capture may leave its own stream current.
     return graph.replay
@@ -50,6 +55,7 @@ def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> Step:
         replay()
         if all(torch.allclose(*pair, rtol=1e-4, atol=1e-6, equal_nan=True) for pair in zip(state, wanted, strict=True)):
             return replay
+        _SPOILT.append(replay)
         problem = "its first replay differed from the eager step"
     except torch.OutOfMemoryError:
         raise

@@ -38,7 +38,8 @@ class Networks:
         take = partial(next, iter(parts))
         for depth in range(len(self._like.hidden) + 1):
             weight, bias = take(), take()
-            x = torch.baddbmm(bias, x, weight.mT)
+            # With one output, a matrix product's backward pass would need a C compiler on CUDA.
+            x = (x * weight).sum(2, keepdim=True) + bias if weight.shape[1] == 1 else torch.baddbmm(bias, x, weight.mT)
             if depth < len(self._like.hidden):
                 if self._like.layer_norm:
                     gain, shift = take(), take()
