@@ -44,10 +44,8 @@ bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
 check-learning: setup  ## That td3 and acn learn HalfCheetah: about ten minutes
 	"$(BIN)/pytest" tests -m slow
 
-check-gpu: setup  ## The CUDA tests and the GPU benchmark
-	@"$(BIN)/python" -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch finds no GPU here.')"
-	"$(BIN)/pytest" tests -m cuda
-	"$(BIN)/python" -m benchmarks.gpu
+check-gpu: setup  ## The CUDA tests, the GPU benchmark and a short sweep, with one report
+	"$(BIN)/python" -m benchmarks.check_gpu
 
 setup: .venv/installed
 

@@ -1,18 +1,17 @@
 """For the tests and the notebooks alike."""
 
-import os
 import tempfile
 
 import pytest
 
+LONGEST = ("test_sweep.py", "test_notebooks.py")
 
-def pytest_configure(config: pytest.Config) -> None:
-    """The analysis notebooks write to a scratch folder, and leave the tracked results as they are."""
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """The notebooks write to a scratch folder, and the longest files start first so that workers end together."""
     scratch = tempfile.TemporaryDirectory(prefix="acn-")
     config.add_cleanup(scratch.cleanup)
-    os.environ["ACN_SCRATCH_DIR"] = scratch.name
-
-
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The longest file starts first, so that parallel workers end together."""
-    items.sort(key=lambda item: item.path.name != "test_sweep.py")
+    for cell in filter(None, (getattr(item, "cell", None) for item in items)):
+        if "parameters" in cell.metadata.get("tags", ()):
+            cell.source += f"\n{'output_dir' if 'output_dir' in cell.source else 'results_dir'} = {scratch.name!r}"
+    items.sort(key=lambda item: item.path.name not in LONGEST)

@@ -10,8 +10,8 @@ import numpy as np
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.rollout import play_episode, uniformly_random
 from acn_lib.algorithm.task import Task
-from acn_lib.policy.environments import make_env
 from acn_lib.experiments import provenance
+from acn_lib.policy.environments import make_env
 
 
 def use_one_core() -> None:

@@ -5,9 +5,7 @@ import argparse
 import torch
 
 from acn_lib.backends import make_backend, trial
-from acn_lib.backends.selection import check_device
 from acn_lib.config import TD3Settings
-from acn_lib.errors import UsageError
 from benchmarks import common
 
 HALF_CHEETAH, HUMANOID = (17, 6), (348, 17)
@@ -24,10 +22,8 @@ def main() -> None:
     parser.add_argument("--device", default="cuda:0")
     parser.add_argument("--seconds", type=float, default=3, help="for each measurement")
     arguments = parser.parse_args()
-    try:
-        check_device(device := arguments.device)
-    except UsageError as error:
-        parser.error(str(error))
+    if (device := arguments.device) != "cpu" and not torch.cuda.is_available():
+        parser.error("torch finds no GPU that it can use here.")
     torch.set_num_threads(1)
     common.print_machine(device)
     common.print_row("Sizes of", "Hidden", "Children", "stacked", "reference", "compiled", "Gain", header=True)

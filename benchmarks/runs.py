@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 
 from acn_lib.algorithm.context import Context
+from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import make_backend, trial
 from acn_lib.config import ACNSettings
-from acn_lib.results.checkpoint import Checkpoints
+from acn_lib.config.variants import variant
 from acn_lib.experiments.run import CHECKPOINT_SECONDS, Run
 from acn_lib.experiments.spec import RunSpec
-from acn_lib.algorithm.threads import Threads
-from acn_lib.config.variants import variant
+from acn_lib.results.checkpoint import Checkpoints
 from benchmarks import common
 
 FIRST_STEP = """

@@ -36,8 +36,9 @@ def write_run(root, env="Hopper-v5", variant="td3", seed=0, points=((0, 0), (100
     record = spec.record(status="complete", state_size=11, action_size=3, random_return=0.0)
     record = replace(record, **{"hardware": "abacus", "backend": "compiled"} | options)
     folder = spec.folder(root)
-    folder.work.mkdir(parents=True)
     folder.publish(record, curve, generations, None)
+    if not record.finished:
+        folder.write_record(record)
     return folder.path
 
 

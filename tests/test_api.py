@@ -17,7 +17,9 @@ from toys import Point, shrink, small
 import acn_lib
 from acn_lib import UsageError
 from acn_lib.algorithm.network import Agent
+from acn_lib.algorithm.td3 import critic_errors
 from acn_lib.backends.compiled import CompiledBackend
+from acn_lib.config import ACNSettings
 from acn_lib.experiments.operators import load_operator
 from acn_lib.results.folder import RunFolder
 from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
@@ -144,9 +146,14 @@ def test_the_critics_may_have_a_topology_of_their_own():
 
 
 def test_each_test_records_the_critics_value_and_error():
-    curve = evolve(variant="td3", steps=2000, discount=0, learning_rate=0.01).curve
-    assert curve.td_error.iloc[-1] < curve.td_error.iloc[1] / 2  # With no discount, a value is a reward.
-    assert -2.5 < curve.critic_value.iloc[-1] < -0.3
+    """With all weights 0 and output biases 1 and 3, the values are those, and the target is reward + 0.5 × 1."""
+    agent = (result := evolve(discount=0.5)).population[0].agent
+    assert result.curve[["critic_value", "td_error"]].notna().all(axis=None)
+    for critic, value in zip(agent.critics, (1, 3), strict=True):
+        critic.params[:] = 0
+        critic.layers()[-1].bias[:] = value
+    rows = np.array([[0, 0, 0, 0, -1, 1, 0, 0], [0, 0, 0, 0, -1, 0, 0, 0]], np.float32)
+    assert critic_errors(agent, rows, ACNSettings(discount=0.5)) == (2, (1.5 + 3.5 + 2 + 4) / 4)
 
 
 def test_divergence_is_a_result():

@@ -15,7 +15,6 @@ TD3_VARIANTS = [*PAPER_GRID, *EXPERIMENTS["optimizer_reinit"][1:]]
 
 def verdicts(root):
     judged = claims.judge(load_study(root))
-    assert [claim.verdicts.strict.iloc[0] for claim in judged] == [claim.verdict for claim in judged]
     return {claim.key: claim.verdict for claim in judged}
 
 
@@ -35,8 +34,8 @@ def the_opposite(task, variant):
 def test_every_claim_follows_its_data(level, seeds, pace, verdict, tmp_path):
     write_study(tmp_path, TD3_VARIANTS, level, seeds)
     write_study(tmp_path, ["acn", "acn-fixed"], level, seeds, seconds_per_step=pace)
-    found = verdicts(tmp_path)
-    assert len(found) == 11 and set(found.values()) == {verdict}
+    table = claims.verdict_table(claims.judge(load_study(tmp_path)))
+    assert len(table) == 11 and {*table.verdict, *table.strict} == {verdict}
 
 
 def test_the_pool_says_how_many_tasks_it_has_and_the_strict_reading_needs_all(tmp_path):

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import imageio.v3 as imageio
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from acn_lib import Policy, UsageError, load_policy
 from acn_lib.algorithm.network import new_agent
 from acn_lib.algorithm.task import Interface
 from acn_lib.config import TD3Settings
+from acn_lib.notebook import shipped_run
 from acn_lib.policy import actor as policy
 from acn_lib.policy import video
 
@@ -95,3 +97,15 @@ def test_what_cannot_be_filmed_says_why(tmp_path, monkeypatch):
     with pytest.raises(UsageError, match="apt install libosmesa6"):
         hopper.record(tmp_path / "film.mp4")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_camera_keeps_the_robot_in_the_last_frame(tmp_path):
+    def stage(render_mode):
+        return gym.make("HalfCheetah-v5", render_mode=render_mode, width=64, height=64)
+
+    try:
+        film = load_policy(shipped_run("HalfCheetah-v5")).record(tmp_path / "film.gif", stage, steps=80)
+    except UsageError as error:
+        pytest.skip(str(error))
+    red, _, blue = imageio.imread(film)[-1, 16:48, 16:48, :3].astype(int).transpose(2, 0, 1)
+    assert (red - blue > 25).mean() > 0.02  # The robot is brown, and the floor and the sky are not.

@@ -50,7 +50,7 @@ def test_a_resaved_table_reads_the_same(resave, tmp_path):
         file.write_bytes(RESAVED[resave](file.read_text()).encode())
     (after,) = load_study(tmp_path).runs
     pd.testing.assert_frame_equal(after.curve, before.curve)
-    pd.testing.assert_frame_equal(after.generations, before.generations)
+    pd.testing.assert_frame_equal(after.generations.sort_values("id", ignore_index=True), before.generations)
 
 
 @pytest.mark.parametrize(

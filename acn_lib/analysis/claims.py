@@ -69,7 +69,8 @@ def judge(study: Study) -> list[Claim]:
         verdicts = pd.DataFrame(rows).sort_values(["weight", "steps"], ascending=False).assign(claim=text)
         return Claim(key, text, verdicts[VERDICT_COLUMNS], pd.concat(found).assign(claim=key))
 
-    duels = [Contrast("better", [task], *pair) for task in tasks for pair in combinations(PAPER_GRID, 2)]
+    grid = sorted(PAPER_GRID, key=lambda name: name == "td3")  # So that a share is always of td3, where it takes part.
+    duels = [Contrast("better", [task], *pair) for task in tasks for pair in combinations(grid, 2)]
     smaller = [Contrast("smaller", others, "acn"), Contrast("on par", others, "acn")]
     targets = [Contrast("better", [task], "td3-reinit-target") for task in tasks]
     return [

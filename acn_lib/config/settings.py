@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import KW_ONLY, Field, dataclass, field, fields
 from typing import Any, ClassVar
 
 from acn_lib.config import parsing
@@ -27,7 +27,6 @@ class Settings:
     algorithm: ClassVar[str]
 
     hidden: tuple[int, ...] = setting((400, 300), "Widths of the hidden layers", 1, MAX_WIDTH)
-    critic_hidden: tuple[int, ...] | None = setting(None, "The critics' own widths, if not the actor's", 1, MAX_WIDTH)
     layer_norm: bool = setting(True, "LayerNorm between each hidden layer and its ReLU")
     output_init_scale: float = setting(0.1, "Factor on the output layer's He-initialised weights", 0, 10)
 
@@ -45,6 +44,9 @@ class Settings:
     test_interval: int = setting(5000, "Environment steps between tests", 1, 1_000_000_000)
     test_episodes: int = setting(10, "Noiseless episodes in a test", 1, 1000)
     episode_cap: int = setting(1000, "Longest episode of a task with no time limit", 1, 10_000_000)
+
+    _: KW_ONLY
+    critic_hidden: tuple[int, ...] | None = setting(None, "The critics' own widths, if not the actor's", 1, MAX_WIDTH)
 
     def __post_init__(self) -> None:
         for spec in fields(self):

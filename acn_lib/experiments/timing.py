@@ -28,7 +28,7 @@ def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], place
     sizes, steps = (task.state_size, task.action_size), max(spec.steps - done, 0)
     settings = replace(spec.settings, hidden=tuple(min(width, MAX_WIDTH) for width in hidden[:MAX_DEPTH]))
     (step, falls), stride = _episode(task), costs.stride(spec, task)
-    updates = np.full(3, _update_seconds(place[:2], sizes, settings))
+    updates = np.ones(3) * _update_seconds(place[:2], sizes, settings)
     if settings.grows:  # An update's time is nearly a straight line in the number of parameters.
         larger = replace(settings, hidden=(*settings.hidden[: MAX_DEPTH - 2], 96, 96), critic_hidden=None)
         first, second = (parameter_count((sizes[0], *one.hidden, sizes[1])) for one in (settings, larger))
