@@ -4,9 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from acn_lib import display
-from acn_lib.algorithm.evolution import Individual
+from acn_lib.algorithm.evolution import Evolution, Individual
 from acn_lib.algorithm.threads import Threads
 from acn_lib.analysis.evolution_figures import run_figure
 from acn_lib.backends import parse_choice
@@ -50,7 +48,7 @@ class Result:
     path: Path | None  # The run's folder, if it has one.
     _record: Record
     _policy: Policy | None
-    _state: Callable[[], State | None]
+    _population: list[Individual] | None  # None if it was not in memory.
 
     @property
     def record(self) -> Row:
@@ -73,9 +71,11 @@ class Result:
     @property
     def population(self) -> list[Individual]:
         """The last generation, with each one's ``agent`` and ``fitness``. It is empty for the baseline."""
-        if (state := self._state()) is None and len(self.generations):
-            raise UsageError("A loaded run has its population only if it was made with keep_checkpoint=True.")
-        return list(getattr(state, "population", ()))
+        if self._population is not None or self.generations.empty:
+            return self._population or []
+        if self.path and (loaded := Checkpoints(RunFolder(self.path).checkpoint).load(None)):
+            return _population(loaded[0])
+        raise UsageError("A loaded run has its population only if it was made with keep_checkpoint=True.")
 
     def __repr__(self) -> str:
         return f"<Result: {self._record.variant} on {self._record.env}, {self.status}, {standing(self._record)}>"
@@ -120,10 +120,8 @@ def evolve(
         raise UsageError(f"callback must be a function that takes the result so far, not {callback!r}.")
     if results_dir is not None and parsing.is_blank(results_dir):
         raise UsageError("results_dir is empty. Give a folder, or None to save nothing.")
-    folder, choice = (
-        None if results_dir is None else spec.folder(results_path(results_dir)),
-        parse_choice(backend, device),
-    )
+    choice = parse_choice(backend, device)
+    folder = None if results_dir is None else spec.folder(results_path(results_dir))
     if folder and folder.is_done(spec.steps):
         return _saved_result(spec, folder)
     place, board = _prepare(spec, folder, choice, pool.count), StatusBoard()
@@ -196,18 +194,16 @@ def _warnings(spec: RunSpec, task: CheckedTask, folder: RunFolder | None) -> Ite
 
 
 def _result(run: Run, folder: RunFolder | None) -> Result:
-    tables, state = (run.history.curve, run.history.generations), run.state
-    frames = to_frame(tables[0], CURVE_COLUMNS), to_frame(tables[1], GENERATION_COLUMNS)
-    light = state and replace(state, replay=None)  # type: ignore[arg-type]  # A result does not hold on to the replay.
-    return Result(*frames, folder.path if folder else None, run.record(), run.policy(), partial(copy, light))
+    tables = to_frame(run.history.curve, CURVE_COLUMNS), to_frame(run.history.generations, GENERATION_COLUMNS)
+    return Result(*tables, folder.path if folder else None, run.record(), run.policy(), _population(run.state))
 
 
 def _saved_result(spec: RunSpec, folder: RunFolder) -> Result:
     saved, policy = SavedRun.at(folder.path), load_policy(folder.path) if (folder.path / ACTOR).exists() else None
     if policy and spec.factory:  # A file can only name its task. With the function, the policy can film itself.
         policy.env = spec.factory
-    return Result(saved.curve, saved.generations, folder.path, saved, policy, partial(_saved_state, folder))
+    return Result(saved.curve, saved.generations, folder.path, saved, policy, None)
 
 
-def _saved_state(folder: RunFolder) -> State | None:
-    return loaded[0] if (loaded := Checkpoints(folder.checkpoint).load(None)) else None
+def _population(state: State | None) -> list[Individual]:
+    return list(state.population) if isinstance(state, Evolution) else []

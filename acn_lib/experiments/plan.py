@@ -54,11 +54,9 @@ class Plan:
 
     def renewed(self) -> "Plan":
         """The plan for the notebook's parameters and the folder as they are now."""
-        return (
-            make_plan(self.request)
-            if self.namespace is None
-            else plan_notebook(self.request.experiment, self.namespace)
-        )
+        if self.namespace is None:
+            return make_plan(self.request)
+        return plan_notebook(self.request.experiment, self.namespace)
 
     @property
     def pending(self) -> list[PlannedRun]:
@@ -75,10 +73,8 @@ class Plan:
     @property
     def changes(self) -> str:
         """Every setting that differs from the paper's."""
-        found = [
-            item for run in self.runs for item in run.spec.record().changes.items() if item[0] != "algorithm_version"
-        ]
-        return ", ".join(dict.fromkeys(f"{name}={value}" for name, value in found))
+        found = [f"{name}={value}" for run in self.runs for name, value in run.spec.record().changes.items()]
+        return ", ".join(text for text in dict.fromkeys(found) if not text.startswith("algorithm_version"))
 
     def figure(self) -> Figure | None:
         """The curves so far. A run that is under way hides the shorter one that it will replace."""
@@ -112,9 +108,8 @@ class Plan:
         for run, record in zip(self.runs, records, strict=True):
             cost = display.duration(run.seconds), display.size(run.memory), display.size(run.disk)
             what = run.spec.env, label[record], f"{run.state} {run.detail}".strip()
-            rows.append(
-                (*what, run.spec.seed, f"{run.spec.steps:,}", *((*cost, run.place.device) if run.seconds else ()))
-            )
+            needs = (*cost, run.place.device) if run.seconds else ()
+            rows.append((*what, run.spec.seed, f"{run.spec.steps:,}", *needs))
         names = ["task", "variant", "state", "seed", "steps", "time", "memory", "disk", "device"]
         table = pd.DataFrame(rows, columns=names[: max(map(len, rows))]).fillna("")
         counts = Counter(run.state for run in self.runs)
@@ -201,9 +196,7 @@ def _notes(request: Request, runs: list[PlannedRun], tasks: Mapping[RunSpec, Che
     for spec, task in tasks.items():
         notes += [f"{spec.env} {caveat}." for caveat in task.caveats]
         if task.episode_cap:
-            notes.append(
-                f"{spec.env} has no time limit, so its episodes end after episode_cap={task.episode_cap} steps."
-            )
+            notes.append(f"{spec.env} has no time limit, so its episodes end at episode_cap={task.episode_cap} steps.")
     if provenance.commit()[1] and any(run.state != "new" for run in runs):
         notes.append(
             "Warning: acn_lib has uncommitted edits, and runs that are done or resumable may predate them. "

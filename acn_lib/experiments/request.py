@@ -83,6 +83,8 @@ def read_request(experiment: str, **parameters: Any) -> Request:
 
 def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunSpec]:
     """The profile's runs, with the tasks, variants, seeds and steps that were given in place of its own."""
+    if isinstance(given["steps"], float) and given["steps"] in range(1000):
+        raise UsageError(f"steps={given['steps']} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
     blocks = blocks_of(experiment, profile)
     envs = blocks[0].envs if given["envs"] is None else [task_id(env) for env in parsing.items("envs", given["envs"])]
     names = blocks[0].variants if given["variants"] is None else parsing.items("variants", given["variants"])

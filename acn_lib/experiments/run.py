@@ -1,5 +1,6 @@
 """`execute`, the one way to make a run: of ACN or the baseline, in memory or in a folder."""
 
+import logging
 import signal
 import sys
 import threading
@@ -56,6 +57,7 @@ def execute(spec: RunSpec, folder: RunFolder | None, options: Options) -> "Run |
             folder.move_up()
             if folder.is_done(spec.steps):
                 return None
+        logging.getLogger(__name__).info("%s: %s on %s", spec, options.backend, options.device)
         # torch's own threads would make the last bits depend on the number of cores.
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)

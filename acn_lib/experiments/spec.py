@@ -37,8 +37,6 @@ class RunSpec:
     contents: dict[str, str] = field(init=False, hash=False)  # Digests of what the names above do not fix.
 
     def __post_init__(self) -> None:
-        if isinstance(self.steps, float) and self.steps < 1000 and self.steps.is_integer():
-            raise UsageError(f"steps={self.steps} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
         registration = None if self.factory else contents.own_registration(self.env)
         weights = {one.role: one.weights for one in self.functions if one.weights}
         object.__setattr__(self, "registration", registration)

@@ -89,7 +89,9 @@ class _Sweep:
             if (lacks_memory and self.futures) or not self._has_card(run) or run.folder.is_locked():
                 continue
             disk = sum(max(one.disk - one.folder.checkpoint_bytes(), 0) for one in company)
-            if run.folder.is_done(run.spec.steps) or disk <= resources.free_disk(self.request.results_dir):
+            if run.folder.is_done(run.spec.steps):  # Another job has finished it.
+                self.queue.remove(run)
+            elif disk <= resources.free_disk(self.request.results_dir):
                 self.queue.remove(run)
                 self._start(run)
             elif not self.futures:

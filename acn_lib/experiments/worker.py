@@ -1,5 +1,6 @@
 """The process that makes one run. Its standard input is the job, then thread counts; it stops when that closes."""
 
+import logging
 import os
 import pickle
 import signal
@@ -20,6 +21,8 @@ SAVING_SECONDS = 60  # How long a run that is told to stop may take to save itse
 
 def main() -> None:
     python_path, work = pickle.load(sys.stdin.buffer)
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("acn_lib").setLevel(logging.INFO)
     threads, code = Threads(), FAILED
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop_once)
@@ -31,7 +34,6 @@ def main() -> None:
         spec, results_dir, folder, options = pickle.loads(work)
         if spec.folder(results_dir) != folder or spec.is_edited():
             raise UsageError("The acn_lib, operator or model file that it would use differs from the planned one.")
-        print(f"{options.backend} on {options.device}", file=sys.stderr)
         run = execute(spec, folder, replace(options, threads=threads))
         code = ABANDONED if run and run.status == "interrupted" else DONE
     except KeyboardInterrupt:
