@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import equivalence
 import numpy as np
 import pytest
 from equivalence import TOLERANCE, assert_trains_as_reference, learners_of
@@ -10,11 +11,15 @@ from hypothesis import strategies as st
 from toys import context_of, flat
 
 from acn_lib.algorithm import evolution
-from acn_lib.algorithm.td3 import Batches, Phase
+from acn_lib.algorithm.td3 import Batches, Learner, Phase, draw_batches
 from acn_lib.backends import make_backend, trial
+from acn_lib.backends.compiled import CompiledBackend, memory
 from acn_lib.config import ACNSettings, TD3Settings
+from acn_lib.threads import Threads
 
 SHAPES = [(64,), (5,), (33, 7), (136, 72), (13, 70, 9), (9, 17, 5, 11)]
+# Each has a sparse layer: of odd widths, of a width that is padded further, two in a row, and among dense ones.
+WIDE_SHAPES = [(400, 300), (257, 129), (130, 256), (131, 253, 170), (20, 200, 177, 9)]
 
 
 @pytest.mark.parametrize("hidden", SHAPES, ids=str)
@@ -46,7 +51,7 @@ def test_other_settings_match_with_an_actor_and_critics_of_different_depth(chang
 
 
 @pytest.mark.parametrize("optimizer", [("sgd", 0.1, 1), ("sgd", 0.01, 0), ("adam", 1e-3, 1), ("adam-cosine", 1e-3, 1)])
-@pytest.mark.parametrize("hidden", [(7,), (33, 7), (13, 70, 9), (9, 17, 5, 11)], ids=str)
+@pytest.mark.parametrize("hidden", [(7,), (33, 7), (13, 70, 9), (9, 17, 5, 11), (131, 253, 170)], ids=str)
 @pytest.mark.parametrize("sizes", [(17, 6), (3, 1)], ids=str)
 def test_distillation_matches_the_reference(optimizer, hidden, sizes):
     settings = ACNSettings(**dict(zip(("distill_optimizer", "distill_learning_rate", "distill_clip"), optimizer)))  # noqa: B905
@@ -60,6 +65,77 @@ def test_distillation_matches_the_reference(optimizer, hidden, sizes):
         np.testing.assert_allclose(losses, expected, rtol=1e-3)
         np.testing.assert_allclose(ours.params, wanted.params, rtol=0, atol=TOLERANCE)
         assert np.abs(ours.params - start.params).max() > TOLERANCE
+
+
+def sparse_layers(hidden):
+    (learner,) = trial.fresh_learners((348, 17), TD3Settings(hidden=hidden), 1)
+    return np.flatnonzero(memory.shape_of(learner.agent.actor).sparse).tolist()
+
+
+def test_only_large_layers_between_hidden_ones_are_sparse():
+    assert [sparse_layers(hidden) for hidden in WIDE_SHAPES] == [[1], [1], [1], [1, 2], [2]]
+    assert not any(sparse_layers(hidden) for hidden in [*SHAPES, (600,), (600, 100)])
+
+
+@pytest.mark.parametrize("hidden", WIDE_SHAPES, ids=str)
+@pytest.mark.parametrize("changes", [{}, {"layer_norm": False}, {"batch_size": 1}, {"batch_size": 37}], ids=str)
+def test_sparse_training_matches_the_reference(hidden, changes):
+    assert_trains_as_reference(make_backend("compiled"), [(hidden, hidden)], (17, 6), TD3Settings(**changes))
+
+
+@pytest.mark.parametrize("hidden", WIDE_SHAPES, ids=str)
+@pytest.mark.parametrize("batch_size", [128, 192, 256])
+def test_sparse_training_matches_dense_training_on_large_batches(hidden, batch_size, monkeypatch):
+    """Here Adam scales up rounding errors, so that on either path a few weights end 2e-4 from the reference's."""
+    monkeypatch.setattr(equivalence, "make_backend", lambda _: CompiledBackend(Threads(1), skip_zeros=False))
+    settings = TD3Settings(batch_size=batch_size)
+    assert_trains_as_reference(make_backend("compiled"), [(hidden, hidden)], (17, 6), settings)
+
+
+def test_a_sparse_network_trains_beside_a_dense_one():
+    shapes = [((21,), (260, 256)), ((256, 140), (67,))]
+    assert_trains_as_reference(make_backend("compiled"), shapes, (70, 17), TD3Settings())
+
+
+@pytest.mark.parametrize("shift", [-20, 20], ids=["all dead", "all active"])
+def test_a_sparse_layer_matches_the_reference_whatever_share_of_its_inputs_is_active(shift, monkeypatch):
+    def shifted(*arguments):
+        (learner,) = learners_of(*arguments)
+        for network in learner.agent.actor, learner.agent.critics[1]:  # The actor needs the first critic's slope.
+            network.layers()[0].shift[:] += shift
+        return [Learner.fresh(learner.agent)]
+
+    monkeypatch.setattr(equivalence, "learners_of", shifted)
+    assert_trains_as_reference(make_backend("compiled"), [((257, 129), (257, 129))], (17, 6), TD3Settings())
+
+
+def test_a_critics_step_from_equal_weights_has_the_dense_bits_down_to_its_sparse_layer():
+    settings, replay, ends = TD3Settings(), trial.random_replay((17, 6)), []
+    for skip_zeros in (True, False):
+        (learner,) = trial.fresh_learners((17, 6), settings, 1)
+        trial.train_for(1, CompiledBackend(Threads(1), skip_zeros), [learner], replay, settings)
+        ends.append([layer.weight.tobytes() for layer in learner.agent.critics[0].layers(learner.moments[1][0])])
+    assert [ours == dense for ours, dense in zip(*ends, strict=True)] == [False, True, True]
+
+
+def test_where_a_sparse_phase_is_cut_does_not_change_the_bits():
+    settings, replay, ends = TD3Settings(hidden=(131, 253, 170)), trial.random_replay((17, 6)), []
+    ((indices, noise),) = draw_batches(9, replay, settings, np.random.default_rng(0))
+    for parts in (1, 3):
+        (learner,) = trial.fresh_learners((17, 6), settings, 1)
+        for batches in map(Batches, np.split(indices, parts), np.split(noise, parts)):
+            make_backend("compiled").train([Phase(learner, [batches])], replay, settings)
+        ends.append(np.concatenate([flat(learner.agent), flat(learner.target), *learner.moments], axis=None).tobytes())
+    assert ends[0] == ends[1]
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+def test_a_sparse_layer_does_not_skip_a_nan(layer_norm):
+    settings = TD3Settings(layer_norm=layer_norm)
+    (learner,) = trial.fresh_learners((17, 6), settings, 1)
+    learner.target.critics[0].layers()[0].bias[-1] = np.nan
+    trial.train_for(1, make_backend("compiled"), [learner], trial.random_replay((17, 6)), settings)
+    assert np.isnan(learner.agent.critics[1].params).any()
 
 
 @given(st.lists(st.integers(3, 70), min_size=1, max_size=4), st.integers(1, 40), st.integers(1, 20), st.booleans())

@@ -1,7 +1,7 @@
 """The CPU backend: whole training phases in Numba, one compilation for every width and depth.
 
-From the bottom up: simd (vectors), matrices (products), mlp (passes), updates (TD3 and distillation), entry
-(the cache), memory (the arrays that they work in).
+From the bottom up: simd (vectors), matrices and sparse (products), mlp (passes), updates (TD3 and
+distillation), entry (the cache), memory (the arrays that they work in).
 """
 
 from collections.abc import Callable, Sequence
@@ -13,8 +13,8 @@ from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.replay import Indices, Replay
 from acn_lib.algorithm.td3 import CHUNK, Phase
 from acn_lib.backends.compiled import entry
-from acn_lib.backends.compiled.memory import aligned_zeros, block, shape_of, whole_vectors, workspace
-from acn_lib.backends.compiled.updates import LIVE, MEAN, SQUARE, TARGET, Hyperparameters
+from acn_lib.backends.compiled.memory import aligned_zeros, block, shape_of, unpack, whole_vectors, workspace
+from acn_lib.backends.compiled.updates import Hyperparameters
 from acn_lib.config import ACNSettings, Settings
 from acn_lib.threads import Threads, stop_if_cancelled
 
@@ -25,12 +25,13 @@ class CompiledBackend:
     name = "compiled"
     device = "cpu"
 
-    def __init__(self, threads: Threads) -> None:
-        self.threads = threads
+    def __init__(self, threads: Threads, skip_zeros: bool = True) -> None:
+        """Without ``skip_zeros`` every layer is dense, which the benchmark measures for comparison."""
+        self.threads, self.skip_zeros = threads, skip_zeros
 
     def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
         by_size = sorted(phases, key=lambda phase: -sum(moments.size for moments in phase.learner.moments))
-        self.threads.map(lambda phase: _train(phase, replay, settings), by_size)
+        self.threads.map(lambda phase: _train(phase, replay, settings, self.skip_zeros), by_size)
 
     def distill(
         self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
@@ -39,19 +40,21 @@ class CompiledBackend:
         if (teacher.sizes[0], teacher.sizes[-1]) != (inputs, outputs) or inputs > replay.rows.shape[1]:
             raise ValueError(f"A network of sizes {student.sizes} cannot learn from {teacher.sizes} on this replay.")
         _check_indices(indices, replay)
-        trained, work = block(student.params), workspace([student, teacher], inputs, indices.shape[1])
-        networks = shape_of(student), trained, shape_of(teacher), block(teacher.params)
+        shape, teacher_shape = shape_of(student, self.skip_zeros), shape_of(teacher, self.skip_zeros)
+        trained, work = block(shape, student.params), workspace([student, teacher], inputs, indices.shape[1])
+        networks = shape, trained, teacher_shape, block(teacher_shape, teacher.params)
         optimizer = settings.distill_optimizer == "sgd", settings.distill_clip
         rates, losses = learning_rates(len(indices), settings), np.zeros(len(indices), np.float32)
         for done in range(0, len(indices), CHUNK):
             stop_if_cancelled()
             part = slice(done, done + CHUNK)
             entry.distill((*networks, replay.rows, indices[part], rates[part], *optimizer, done, losses[part], work))
-        student.params[:] = trained[LIVE, : student.params.size]
+        unpack(shape, trained, student.params)
         return losses
 
     def actor(self, network: Network) -> Callable[[Floats], Floats]:
-        (sizes, layer_norm, _), params, inputs = shape_of(network), network.params, network.sizes[0]
+        shape, params, inputs = shape_of(network), network.params, network.sizes[0]
+        sizes, layer_norm = shape.sizes, shape.layer_norm
         out, spare = aligned_zeros(whole_vectors(sizes[-1])), aligned_zeros(sum(map(whole_vectors, network.hidden)))
         action = out[: sizes[-1]]
 
@@ -64,14 +67,16 @@ class CompiledBackend:
         return act
 
 
-def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
+def _train(phase: Phase, replay: Replay, settings: Settings, skip_zeros: bool) -> None:
     learner, agent, (states, actions) = phase.learner, phase.learner.agent, replay.field_sizes[:2]
     ends = [(network.sizes[0], network.sizes[-1]) for network in agent.networks]
     if ends != [(states, actions), *[(states + actions, 1)] * 2] or agent.mismatch(agent):
         raise ValueError(f"Networks of sizes {[network.sizes for network in agent.networks]} do not fit this replay.")
-    parts = list(zip(agent.networks, learner.target.networks, learner.moments, strict=True))
-    blocks = [block(live.params, target.params, *moments) for live, target, moments in parts]
-    networks = shape_of(agent.actor), shape_of(agent.critics[0]), blocks[0], tuple(blocks[1:])
+    parts = zip(agent.networks, learner.target.networks, learner.moments, strict=True)
+    rows = [(live.params, target.params, *moments) for live, target, moments in parts]
+    shapes = [shape_of(network, skip_zeros) for network in agent.networks]
+    blocks = [block(shape, *own) for shape, own in zip(shapes, rows, strict=True)]
+    networks = shapes[0], shapes[1], blocks[0], tuple(blocks[1:])
     counts = np.array([learner.actor_steps, learner.critic_steps, learner.updates])
     hyper = Hyperparameters(*(getattr(settings, name) for name in Hyperparameters._fields))
     work = workspace(agent.networks, replay.rows.shape[1], settings.batch_size)
@@ -83,13 +88,8 @@ def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
         entry.train((*networks, counts, replay.rows, indices, noise, hyper, work))
 
     learner.actor_steps, learner.critic_steps, learner.updates = counts.tolist()
-    for (live, target, moments), rows in zip(parts, blocks, strict=True):
-        size = live.params.size
-        live.params[:], target.params[:], moments[:] = (
-            rows[LIVE, :size],
-            rows[TARGET, :size],
-            rows[MEAN : SQUARE + 1, :size],
-        )
+    for shape, trained, own in zip(shapes, blocks, rows, strict=True):
+        unpack(shape, trained, *own)
 
 
 def _check_indices(indices: Indices, replay: Replay) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import njit
 
-from acn_lib.backends.compiled.mlp import Shape, forward_one
+from acn_lib.backends.compiled.mlp import forward_one
 from acn_lib.backends.compiled.simd import address, flush_denormals, restore_float_mode
 from acn_lib.backends.compiled.updates import Array, distill_updates, td3_updates
 
@@ -37,7 +37,7 @@ def _entry_points(sources: str) -> tuple[Any, Any, Any]:
     def act(sizes: Array, layer_norm: bool, params: Array, state: Array, action: Array, spare: Array) -> None:
         _ = sources
         mode = flush_denormals()
-        forward_one(Shape(sizes, layer_norm, True), address(params), address(state), address(action), address(spare))
+        forward_one(sizes, layer_norm, address(params), address(state), address(action), address(spare))
         restore_float_mode(mode)
 
     return _compile(train), _compile(distill), _compile(act, nogil=False)  # Acting is quicker than a handover.

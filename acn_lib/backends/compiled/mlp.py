@@ -5,6 +5,9 @@ then a sample: LayerNorm needs no sums across lanes, and an odd width needs no s
 
 A forward pass leaves a *tape* for the backward one. For each hidden layer of width w it holds w rows of
 normalised values, one row of 1 / standard deviation, and w rows of activations.
+
+A large layer between two hidden ones is *sparse*: its products skip the zeros among its inputs. While it trains,
+its weights lie transposed, as (inputs, outputs), with rows of `row_length` that are padded with zeros.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +19,7 @@ from acn_lib.backends.compiled.simd import (
     LANES,
     Pointer,
     at_least,
+    clear,
     fma,
     inlined,
     kernel,
@@ -28,14 +32,17 @@ from acn_lib.backends.compiled.simd import (
     total,
     where_positive,
 )
+from acn_lib.backends.compiled.sparse import row_length, sampled_product, sparse_product
 
 EPSILON = 1e-5  # LayerNorm's, as in torch.
 
 
 class Shape(NamedTuple):
-    """A `Network` without its parameters."""
+    """A `Network` without its parameters, and how they lie in a row of its block."""
 
     sizes: Any  # An int64 array.
+    starts: Any  # Another: where each layer's weights start, and where the last layer ends.
+    sparse: Any  # For each layer, whether it is sparse.
     layer_norm: bool
     squash: bool
 
@@ -52,20 +59,19 @@ class Scratch(NamedTuple):
     spare: Pointer
 
 
-@inlined
-def _layer_size(shape: Shape, layer: int) -> int:
-    has_norm = shape.layer_norm and layer < len(shape.sizes) - 2
-    return shape.sizes[layer + 1] * (shape.sizes[layer] + (3 if has_norm else 1))
-
-
 @kernel
-def forward(shape: Shape, params: Pointer, x: Pointer, out: Pointer, tape: Pointer, span: int) -> None:
+def forward(shape: Shape, params: Pointer, x: Pointer, out: Pointer, tape: Pointer, scratch: Scratch) -> None:
     """Write the outputs for the inputs ``x`` to ``out``."""
-    last = len(shape.sizes) - 2
+    span, last = scratch.span, len(shape.sizes) - 2
     for layer in range(last + 1):
         inputs, width = shape.sizes[layer], shape.sizes[layer + 1]
-        bias = params + width * inputs
-        product(out if layer == last else tape, width, span, inputs, params, inputs, x, bias, types.intp(1))
+        weight = params + shape.starts[layer]
+        if shape.sparse[layer]:
+            bias = weight + inputs * row_length(width)
+            _sparse_linear(tape, width, inputs, weight, x, bias, scratch)
+        else:
+            bias = weight + width * inputs
+            product(out if layer == last else tape, width, span, inputs, weight, inputs, x, bias, types.intp(1))
         if layer < last:
             x = tape + (width + 1) * span
             if shape.layer_norm:
@@ -73,11 +79,22 @@ def forward(shape: Shape, params: Pointer, x: Pointer, out: Pointer, tape: Point
             else:
                 for i in range(0, width * span, LANES):
                     store(x, i, at_least(load(tape, i), splat(0.0)))
-            params += _layer_size(shape, layer)
             tape = x + width * span
     if shape.squash:
         for i in range(0, shape.sizes[last + 1] * span, LANES):
             store(out, i, tanh(load(out, i)))
+
+
+@inlined
+def _sparse_linear(
+    z: Pointer, width: int, inputs: int, weight: Pointer, x: Pointer, bias: Pointer, scratch: Scratch
+) -> None:
+    """A sparse layer's product. The rows that it writes past ``width`` land on tape that is still to be written."""
+    span, length, x_rows, z_rows = scratch.span, row_length(width), scratch.spare, scratch.other_delta
+    transpose(x_rows, x, padded(inputs), span)  # A row for each sample.
+    sparse_product(z_rows, scratch.batch, length, inputs, x_rows, padded(inputs), weight, bias)
+    clear(z_rows, scratch.batch * length, span * length)
+    transpose(z, z_rows, span, length)
 
 
 @kernel
@@ -120,13 +137,13 @@ def backward(
     """
     span, delta, below, last = scratch.span, scratch.delta, scratch.other_delta, len(shape.sizes) - 2
     learning, zero, spare = first_input < 0, scratch.zero, scratch.spare
-    start = 0
     for layer in range(last):
-        start += _layer_size(shape, layer)
         tape += (2 * shape.sizes[layer + 1] + 1) * span
     for layer in range(last, -1, -1):
         inputs, width = shape.sizes[layer], shape.sizes[layer + 1]
-        weight, bias = params + start, start + width * inputs
+        start, sparse = shape.starts[layer], shape.sparse[layer]
+        length = row_length(width) if sparse else width
+        weight, bias = params + start, start + inputs * length
         if layer < last:
             tape += -(2 * width + 1) * span
             gradient = to + bias if learning else spare
@@ -135,22 +152,28 @@ def backward(
             else:
                 for i in range(0, width * span, LANES):
                     store(delta, i, where_positive(load(tape, i), load(delta, i)))
+        activations = tape + -inputs * span if layer else x
+        if sparse:  # Its products read `spare`: the gradient with a row for each sample, padded with zeros.
+            clear(delta, width * span, length * span)
+            transpose(spare, delta, length, span)
         if learning:
             if layer == last or not shape.layer_norm:
                 _row_sums(to + bias, delta, width, span)
-            activations = tape + -inputs * span if layer else x
-            if width == 1:
+            if sparse:
+                sparse_product(to + start, inputs, length, scratch.batch, activations, span, spare, zero)
+            elif width == 1:
                 for i in range(inputs):
                     to[start + i] = dot(delta, activations + i * span, span)
             else:
                 transpose(spare, activations, padded(inputs), span)
                 product(to + start, width, inputs, scratch.batch, delta, span, spare, zero, types.intp(0))
-        if layer:
+        if sparse:  # ReLU passes the gradient back only where its output is not zero.
+            sampled_product(below, inputs, scratch.batch, length, weight, spare, activations)
+        elif layer:
             transposed_product(below, inputs, span, width, weight, inputs, delta, zero, spare)
-            delta, below = below, delta
-            start -= _layer_size(shape, layer - 1)
         elif not learning:
             transposed_product(to, inputs - first_input, span, width, weight + first_input, inputs, delta, zero, spare)
+        delta, below = below, delta
 
 
 @inlined
@@ -194,16 +217,16 @@ def _norm_relu_backward(
 
 
 @kernel
-def forward_one(shape: Shape, params: Pointer, x: Pointer, out: Pointer, spare: Pointer) -> None:
-    """An actor's action for a single state. ``out`` has room for whole vectors."""
-    last = len(shape.sizes) - 2
+def forward_one(sizes: Any, layer_norm: bool, params: Pointer, x: Pointer, out: Pointer, spare: Pointer) -> None:
+    """An actor's action for a single state, from a `Network`'s own parameters. ``out`` has room for whole vectors."""
+    last = len(sizes) - 2
     for layer in range(last + 1):
-        inputs, width = shape.sizes[layer], shape.sizes[layer + 1]
+        inputs, width = sizes[layer], sizes[layer + 1]
         y, bias = out if layer == last else spare, params + width * inputs
         for i in range(width):
             y[i] = bias[i] + dot(params + i * inputs, x, inputs)
         if layer < last:
-            if shape.layer_norm:
+            if layer_norm:
                 mean = types.float32(0)
                 for i in range(width):
                     mean += y[i]
@@ -215,7 +238,7 @@ def forward_one(shape: Shape, params: Pointer, x: Pointer, out: Pointer, spare: 
                     y[i] = y[i] * inverse * bias[width + i] + bias[2 * width + i]
             for i in range(0, width, LANES):
                 store(y, i, at_least(load(y, i), splat(0.0)))
-            params += _layer_size(shape, layer)
+            params = bias + (3 if layer_norm else 1) * width
             x, spare = y, spare + padded(width)
-    for i in range(0, shape.sizes[last + 1], LANES):
+    for i in range(0, sizes[last + 1], LANES):
         store(out, i, tanh(load(out, i)))

@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+CACHE_LINE = 16  # In numbers.
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 VECTOR = ir.VectorType(FLOAT, LANES)
@@ -98,11 +99,16 @@ def _operator(symbol: Any, signature: Any, emit: Callable[..., Any]) -> None:
     lower_builtin(symbol, *signature.args)(lambda _, builder, __, arguments: emit(builder, *arguments))
 
 
-def _emit_total(builder: Any, value: Any) -> Any:
+def emit_total(builder: Any, value: Any) -> Any:
     width = LANES
     while width := width // 2:
         value = builder.fadd(value, emit_shuffle(builder, value, value, [i ^ width for i in range(LANES)]))
     return builder.extract_element(value, INT32(0))
+
+
+def _emit_non_zero_lanes(builder: Any, value: Any) -> Any:
+    lanes = builder.fcmp_unordered("!=", value, ir.Constant(VECTOR, None))
+    return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), INT64)
 
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:
@@ -120,7 +126,7 @@ for _symbol in (operator.add, operator.iadd):
 load = _primitive(_V(_P, types.intp), emit_load)
 store = _primitive(types.void(_P, types.intp, _V), emit_store)
 splat = _primitive(_V(types.float32), emit_splat)  # One number in every lane.
-total = _primitive(types.float32(_V), _emit_total)  # The sum of the lanes.
+total = _primitive(types.float32(_V), emit_total)  # The sum of the lanes.
 fma = _primitive(_V(_V, _V, _V), emit_fma)  # a * b + c
 sqrt = _primitive(_V(_V), lambda b, x: emit_call(b, f"llvm.sqrt.v{LANES}f32", VECTOR, x))
 # These two keep a NaN in their first argument, so that a diverged network cannot look sound.
@@ -128,6 +134,7 @@ at_least = _primitive(_V(_V, _V), lambda b, x, low: b.select(b.fcmp_ordered(">",
 at_most = _primitive(_V(_V, _V), lambda b, x, high: b.select(b.fcmp_ordered("<", high, x), high, x))
 # The second argument where the first is positive, and zero elsewhere.
 where_positive = _primitive(_V(_V, _V), lambda b, test, x: b.select(b.fcmp_ordered(">", test, _ZERO), x, _ZERO))
+non_zero_lanes = _primitive(types.int64(_V), _emit_non_zero_lanes)  # A bit for each lane. A NaN is not zero.
 prefetch = _primitive(types.void(_P), emit_prefetch)
 
 
@@ -171,6 +178,12 @@ def restore_float_mode(mode: int) -> None:
 def padded(count: int) -> int:
     """``count``, rounded up to whole vectors."""
     return -(-count // LANES) * LANES
+
+
+@inlined
+def clear(to: Pointer, first: int, end: int) -> None:
+    for i in range(first, end, LANES):
+        store(to, i, splat(0.0))
 
 
 @inlined

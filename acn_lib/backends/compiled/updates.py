@@ -11,6 +11,7 @@ from numba import types
 from acn_lib.backends.compiled.matrices import dot, transpose
 from acn_lib.backends.compiled.mlp import Scratch, Shape, backward, forward
 from acn_lib.backends.compiled.simd import (
+    CACHE_LINE,
     LANES,
     Pointer,
     address,
@@ -29,7 +30,6 @@ from acn_lib.backends.compiled.simd import (
 
 LIVE, TARGET, MEAN, SQUARE, GRADIENT = range(5)  # The rows of a block.
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # As in torch.
-CACHE_LINE = 16  # In numbers.
 
 Array = Any
 Block = Any
@@ -144,7 +144,7 @@ def td3_updates(
         tau = hyper.tau if counts[2] % hyper.policy_delay == 0 else 0.0
 
         # The target: the reward, plus the lower of two values of a noisy next action.
-        forward(actor_shape, _row(actor, TARGET), next_state, next_action, tape, span)
+        forward(actor_shape, _row(actor, TARGET), next_state, next_action, tape, scratch)
         for sample in range(scratch.batch):
             for i in range(actions):
                 given[i * span + sample] = noise[update, sample, i]
@@ -153,7 +153,7 @@ def td3_updates(
             store(next_action, i, at_least(at_most(load(next_action, i) + step, one), splat(-1.0)))
         for twin in range(2):
             _prefetch(replay, indices, update + 1, fields, twin, parts)
-            forward(critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, span)
+            forward(critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, scratch)
         for i in range(0, span, LANES):
             lower = at_most(load(wanted, i), load(given, i))
             store(wanted, i, fma(load(alive, i) * splat(hyper.discount), lower, load(reward, i)))
@@ -162,7 +162,7 @@ def td3_updates(
         for twin in range(2):
             _prefetch(replay, indices, update + 1, fields, 2 + twin, parts)
             critic = critics[twin]
-            forward(critic_shape, _row(critic, LIVE), state, given, tape, span)
+            forward(critic_shape, _row(critic, LIVE), state, given, tape, scratch)
             for i in range(0, span, LANES):
                 store(delta, i, (load(given, i) - load(wanted, i)) * splat(2.0) * load(weights, i))
             backward(critic_shape, _row(critic, LIVE), state, tape, scratch, _row(critic, GRADIENT), types.intp(-1))
@@ -171,8 +171,8 @@ def td3_updates(
         # Less often, the actor climbs the first critic.
         if counts[2] % hyper.policy_delay == 0:
             counts[0] += 1
-            forward(actor_shape, _row(actor, LIVE), state, action, actor_tape, span)
-            forward(critic_shape, _row(critics[0], LIVE), state, given, tape, span)
+            forward(actor_shape, _row(actor, LIVE), state, action, actor_tape, scratch)
+            forward(critic_shape, _row(critics[0], LIVE), state, given, tape, scratch)
             for i in range(0, span, LANES):
                 store(delta, i, splat(0.0) - load(weights, i))
             backward(critic_shape, _row(critics[0], LIVE), state, tape, scratch, given, states)
@@ -196,8 +196,8 @@ def distill_updates(
     for update in range(indices.shape[0]):
         _gather(replay, indices, update, fields, work)
         _prefetch(replay, indices, update + 1, fields, types.intp(0), types.intp(1))
-        forward(teacher_shape, _row(teacher, LIVE), x, wanted, tape, span)
-        forward(shape, live, x, given, tape, span)
+        forward(teacher_shape, _row(teacher, LIVE), x, wanted, tape, scratch)
+        forward(shape, live, x, given, tape, scratch)
         for i in range(0, outputs * span, LANES):
             store(wanted, i, load(given, i) - load(wanted, i))
             store(delta, i, load(wanted, i) * splat(2 / outputs) * load(weights, i % span))
