@@ -32,15 +32,17 @@ def real_replay(task: Task, rows: int = 5000) -> Replay:
     return replay
 
 
-def best_times(jobs: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """Each job's least time. They take turns, so that a slow spell of the machine meets them all."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(rounds + 1):
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            times[name].append(time.perf_counter() - start)
-    return {name: min(seconds[1:]) for name, seconds in times.items()}  # The first round compiles.
+def cpu_seconds(job: Callable[[], object]) -> float:
+    """A job's CPU time on all threads. Unlike the time on the clock, it leaves out other programs' turns."""
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def best_times(jobs: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """The least time that each job returns. They take turns, so that a slow spell of the machine meets them all."""
+    times = [{name: job() for name, job in jobs.items()} for _ in range(rounds + 1)]
+    return {name: min(one[name] for one in times[1:]) for name in jobs}  # The first round compiles.
 
 
 def print_machine(device: str = "cpu") -> None:

@@ -44,7 +44,7 @@ def main() -> None:
             "own": partial(own, out, weight, x, aligned_zeros(outputs), repeats),
             "blas": partial(blas, plain, weight, x[:, :BATCH].copy(), repeats),
         }
-        times = common.best_times(jobs, 15)
+        times = common.best_times({name: partial(common.cpu_seconds, job) for name, job in jobs.items()}, 15)
         np.testing.assert_allclose(out[:, :BATCH], plain, atol=1e-3)
         common.print_row(f"{inputs} → {outputs}", *(f"{flops * repeats / t / 1e9:.0f}" for t in times.values()))
 

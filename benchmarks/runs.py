@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -112,7 +113,7 @@ def memory() -> None:
 
 def start() -> None:
     """From starting Python to the first step, with a warm cache."""
-    job = partial(subprocess.run, [sys.executable, "-c", FIRST_STEP], check=True)
+    job = partial(timeit.timeit, partial(subprocess.run, [sys.executable, "-c", FIRST_STEP], check=True), number=1)
     common.print_row("From a new process to its first step", f"{common.best_times({'': job}, 2)['']:.1f} s")
 
 

@@ -1,34 +1,44 @@
-"""One TD3 update at batch 100 on one core: our backends, the peers, and the floor that arithmetic sets."""
+"""One TD3 update at batch 100 on one core: our backends, with and without sparse layers, and the peers."""
 
 import argparse
+import copy
 import math
-from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.replay import Replay
+from acn_lib.algorithm.td3 import Learner
 from acn_lib.backends import make_backend, trial
+from acn_lib.backends.compiled import CompiledBackend
+from acn_lib.backends.compiled.memory import aligned_zeros, shape_of
 from acn_lib.config import TD3Settings
-from acn_lib.environments import make_env
-from benchmarks import common
+from acn_lib.threads import Threads
+from acn_lib.topology import parse_topology
+from benchmarks import agents, common, peers, products
+from benchmarks.peers import BATCH, Trainer
 
 CASES = [
     ("HalfCheetah-v5", (64,)),
+    ("HalfCheetah-v5", (64, 64)),
     ("HalfCheetah-v5", (136, 72)),
+    ("HalfCheetah-v5", (256, 256)),
     ("HalfCheetah-v5", (400, 300)),
     ("HalfCheetah-v5", (600, 450)),
     ("Humanoid-v5", (64,)),
     ("Humanoid-v5", (400, 300)),
     ("Humanoid-v5", (672, 508)),
 ]
-BATCH = 100
-SQUARE = 1024  # The side of the matrices on which the core's peak rate is measured.
-WARM_UP_FLOPS = 2e11  # So much training comes before the timing of `compiled`: denormals appear only with training.
+# Each column, and the one that its time is divided by.
+COLUMNS = dict.fromkeys(("compiled", "dense", "floor", "RLtools", "SBX", "SB3", "reference"), "compiled")
+COLUMNS |= dict.fromkeys(("fresh", "fresh, dense"), "fresh")
 
 
 def update_flops(states: int, actions: int, hidden: tuple[int, ...]) -> float:
@@ -41,62 +51,74 @@ def update_flops(states: int, actions: int, hidden: tuple[int, ...]) -> float:
     return 2 * BATCH * (critic_step + actor_step / 2)
 
 
-def ours(name: str, replay: Replay, hidden: tuple[int, ...]) -> Callable[[int], object]:
-    settings, sizes = TD3Settings(hidden=hidden), (replay.field_sizes[0], replay.field_sizes[1])
-    learners = trial.fresh_learners(sizes, settings, 1)
-    return partial(trial.train_for, backend=make_backend(name), learners=learners, replay=replay, settings=settings)
+def ours(backend: Backend, learner: Learner, replay: Replay) -> Trainer:
+    """Every call starts from a copy of ``learner``, so that all rounds meet the same zeros."""
+    settings = TD3Settings(hidden=learner.agent.actor.hidden)
+
+    def train(updates: int) -> float:
+        return common.cpu_seconds(
+            partial(trial.train_for, updates, backend, [copy.deepcopy(learner)], replay, settings)
+        )
+
+    return train
 
 
-def peer(name: str, env: str, replay: Replay, hidden: tuple[int, ...]) -> Callable[[int], object]:
-    """A peer's TD3 at the same settings and on the same transitions, without LayerNorm."""
-    import sbx
-    import stable_baselines3
-    from stable_baselines3.common.logger import Logger
-
-    kind = sbx.TD3 if name == "SBX" else stable_baselines3.TD3
-    options = {"learning_rate": 1e-3, "buffer_size": len(replay), "policy_kwargs": {"net_arch": list(hidden)}}
-    model = kind("MlpPolicy", make_env(env, {}), seed=0, device="cpu", **options)
-    model.set_logger(Logger(None, []))
-    fields = np.split(replay.rows, np.cumsum(replay.field_sizes)[:-1], axis=1)
-    for state, action, reward, alive, next_state in zip(*fields, strict=True):
-        model.replay_buffer.add(state, next_state, action, reward, 1 - alive, [{}])
-    return lambda updates: model.train(updates, BATCH)
+def floor(flops: float) -> Trainer:
+    """The time of so many FLOPs an update, at the rate of our dense product on whole tiles that stay in the cache."""
+    side, repeats = 96, 2000
+    out, weight, x = (aligned_zeros(side * side).reshape(side, side) for _ in range(3))
+    weight[:], x[:] = np.random.default_rng(0).standard_normal((2, side, side))
+    job = partial(products.own, out, weight, x, aligned_zeros(side), repeats)
+    return lambda updates: updates * flops * common.cpu_seconds(job) / (repeats * 2 * side**3)
 
 
-def measure(env: str, hidden: tuple[int, ...], rounds: int) -> tuple[dict[str, float], float]:
-    """Microseconds per update for each contender and for the floor, and the SGEMM rate behind the floor."""
-    task = common.task_of(env)
-    replay, flops = common.real_replay(task), update_flops(task.state_size, task.action_size, hidden)
-    trainers = {name: ours(name, replay, hidden) for name in ("compiled", "reference")}
-    trainers |= {name: peer(name, env, replay, hidden) for name in ("SB3", "SBX")}
-    trainers["compiled"](int(WARM_UP_FLOPS / flops))
+def measure(env: str, learner: Learner, replay: Replay, rounds: int) -> dict[str, float]:
+    """Microseconds per update, for each column that applies to this agent's sizes."""
+    hidden, (states, actions) = learner.agent.actor.hidden, replay.field_sizes[:2]
+    (fresh,) = trial.fresh_learners((states, actions), TD3Settings(hidden=hidden), 1)
+    compiled, dense = make_backend("compiled"), CompiledBackend(Threads(1), skip_zeros=False)
+    trainers = {"compiled": ours(compiled, learner, replay), "fresh": ours(compiled, fresh, replay)}
+    if shape_of(learner.agent.actor).sparse.any():
+        trainers |= {"dense": ours(dense, learner, replay), "fresh, dense": ours(dense, fresh, replay)}
+    trainers |= {name: peers.stable_baselines(name, env, replay, hidden) for name in ("SBX", "SB3")}
+    trainers["reference"] = ours(make_backend("reference"), learner, replay)
+    flops = update_flops(states, actions, hidden)
+    trainers["floor"] = floor(flops)
     # SBX compiles a whole call as one loop, so it gets long calls, and always of one length.
-    long = 2 * math.ceil(min(max(5e9 / flops, 20), 500))
-    counts = {"compiled": long, "SBX": long, "reference": 20, "SB3": 20}
-    matrix = np.random.default_rng(0).standard_normal((SQUARE, SQUARE), np.float32)
-    jobs = {name: partial(train, counts[name]) for name, train in trainers.items()}
-    times = common.best_times({**jobs, "sgemm": partial(np.matmul, matrix, matrix.copy())}, rounds)
-    rate = 2 * SQUARE**3 / times["sgemm"]
-    return {name: times[name] / counts[name] * 1e6 for name in trainers} | {"floor": flops / rate * 1e6}, rate
+    long = 2 * math.ceil(np.clip(5e9 / flops, 50, 500))
+    counts = dict.fromkeys(COLUMNS, long) | {"reference": 20, "SB3": 20}
+    with ExitStack() as stack:
+        if len(hidden) == 2 and hidden[0] == hidden[1]:
+            trainers["RLtools"] = stack.enter_context(peers.rltools(replay, hidden[0]))
+        times = common.best_times({name: partial(train, counts[name]) for name, train in trainers.items()}, rounds)
+    return {name: seconds / counts[name] * 1e6 for name, seconds in times.items()}
+
+
+def cell(times: dict[str, float], name: str) -> str:
+    if name not in times:
+        return ""
+    ratio = "" if COLUMNS[name] == name else f" ({times[name] / times[COLUMNS[name]]:.2f}×)"
+    return f"{times[name]:,.0f}{ratio}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--agents", type=Path, default=Path("out/bench"), help="Where the trained agents are kept")
+    parser.add_argument("--hidden", nargs="+", type=parse_topology, help="Only these sizes, such as 400x300")
+    given = parser.parse_args()
     common.use_one_core()
     torch.set_num_threads(1)
     threadpool_limits(1)
-    print(", ".join(f"{name} {version(name)}" for name in ("stable-baselines3", "sbx-rl", "jax")))
+    print(", ".join(f"{name} {version(name)}" for name in ("stable-baselines3", "sbx-rl", "jax", "rltools", "mkl")))
     common.print_machine()
-    names = ("compiled", "reference", "SB3", "SBX", "floor")
-    ratios = ("SB3 / compiled", "SBX / compiled", "compiled / floor")
-    common.print_row("Sizes of", "Hidden", *names, *ratios, "SGEMM GFLOPS", header=True)
+    common.print_row("Task", "Hidden", *COLUMNS, header=True)
     for env, hidden in CASES:
-        times, rate = measure(env, hidden, rounds)
-        quotients = (f"{times[a] / times[b]:.2f}" for a, b in (ratio.split(" / ") for ratio in ratios))
-        common.print_row(env, list(hidden), *(f"{times[name]:,.0f}" for name in names), *quotients, f"{rate / 1e9:.0f}")
-    print(f"\nMicroseconds per update, the best of {rounds} interleaved rounds.")
+        if given.hidden and hidden not in given.hidden:
+            continue
+        times = measure(env, *agents.trained(env, hidden, given.agents), given.rounds)
+        common.print_row(env, list(hidden), *(cell(times, name) for name in COLUMNS))
+    print(f"\nMicroseconds of CPU time per update, the best of {given.rounds} interleaved rounds.")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,57 @@
+"""Other libraries' TD3, at our settings but without LayerNorm."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from acn_lib.algorithm.replay import Replay
+from acn_lib.environments import make_env
+from benchmarks import common
+
+BATCH = 100
+
+Trainer = Callable[[int], float]
+"""Makes so many updates, and returns their CPU seconds."""
+
+
+def stable_baselines(name: str, env: str, replay: Replay, hidden: tuple[int, ...]) -> Trainer:
+    """SB3 or SBX, which share an interface."""
+    import sbx
+    import stable_baselines3
+    from stable_baselines3.common.logger import Logger
+
+    kind = sbx.TD3 if name == "SBX" else stable_baselines3.TD3
+    options = {"learning_rate": 1e-3, "buffer_size": len(replay), "policy_kwargs": {"net_arch": list(hidden)}}
+    model = kind("MlpPolicy", make_env(env, {}), seed=0, device="cpu", **options)
+    model.set_logger(Logger(None, []))
+    fields = np.split(replay.rows, np.cumsum(replay.field_sizes)[:-1], axis=1)
+    for state, action, reward, alive, next_state in zip(*fields, strict=True):
+        model.replay_buffer.add(state, next_state, action, reward, 1 - alive, [{}])
+    return lambda updates: common.cpu_seconds(lambda: model.train(updates, BATCH))
+
+
+@contextmanager
+def rltools(replay: Replay, width: int) -> Iterator[Trainer]:
+    """RLtools with two hidden layers of one width. Its first use at a size compiles C++."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(rows := Path(folder) / "rows.npy", replay.rows)
+        arguments = map(str, (rows, *replay.field_sizes[:2], width))
+        command = [sys.executable, "-m", "benchmarks.rltools_worker", *arguments]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+            def train(updates: int) -> float:
+                assert worker.stdin and worker.stdout
+                print(updates, file=worker.stdin, flush=True)
+                said = ""
+                for line in worker.stdout:  # RLtools prints there too.
+                    if line.startswith("seconds "):
+                        return float(line.split()[1])
+                    said += line
+                raise RuntimeError(f"RLtools has stopped. It needs a C++ compiler and Python's headers.\n{said}")
+
+            yield train
