@@ -61,6 +61,7 @@ def _matching_parts(shape: Shape, row: Floats, in_block: Floats) -> Iterator[tup
     sizes, done, place = shape.sizes.tolist(), 0, 0
     for layer in np.flatnonzero(shape.sparse):
         inputs, width, start = sizes[layer], sizes[layer + 1], shape.starts[layer]
+        # The earlier layers as a network of their own, plus the gain and shift that its last layer would lack.
         before = parameter_count(sizes[: layer + 1], shape.layer_norm) + 2 * inputs * shape.layer_norm
         yield row[done:before], in_block[place : place + before - done]
         done, place = before + width * inputs, start + inputs * row_length.py_func(width)
