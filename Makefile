@@ -35,7 +35,7 @@ notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show res
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
 		--coalesce-streams $(NOTEBOOKS)
 
-bench: setup  ## Timings beside Stable-Baselines3 and SBX, which it installs
+bench: setup  ## Timings beside Stable-Baselines3, SBX and RLtools, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"
 	"$(BIN)/python" -m benchmarks.updates
 	"$(BIN)/python" -m benchmarks.products

@@ -6,19 +6,20 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
-from acn_lib.algorithm.context import Context
 from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import make_backend, trial
 from acn_lib.config import ACNSettings
 from acn_lib.config.variants import variant
-from acn_lib.experiments.run import CHECKPOINT_SECONDS, Run
+from acn_lib.experiments.run import CHECKPOINT_SECONDS, Options, Run
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.results.checkpoint import Checkpoints
 from benchmarks import common
@@ -31,8 +32,8 @@ acn_lib.evolve("Hopper-v5", steps=100_000, progress=False)
 
 
 def new_run(env: str, name: str, steps: int, threads: int = 1) -> Run:
-    spec, pool = RunSpec(env, *variant(name), 0, steps), Threads(threads)
-    return Run(spec, Context(common.task_of(env), spec.settings, make_backend(threads=pool), 0, pool))
+    spec = RunSpec(env, *variant(name), 0, steps)
+    return Run(spec, spec.task(), Options(threads=Threads(threads)))
 
 
 def clocked(function: Callable[..., Any], seconds: dict[str, float], name: str) -> Callable[..., Any]:
@@ -96,14 +97,14 @@ def memory() -> None:
         replay.add(first)
     with tempfile.TemporaryDirectory(dir=".") as folder:
         checkpoints = Checkpoints(Path(folder))
-        checkpoints.save(run.state, {})
+        checkpoints.save(run.state, run.history)
         later = new_run("Humanoid-v5", "acn", run.env_steps + 1)
         later.state = run.state
         later.advance()
         rate = (later.env_steps - run.env_steps) / later.history.wall_seconds
         replay.add(np.resize(first, (int(rate * CHECKPOINT_SECONDS), first.shape[1])))
         start = time.perf_counter()
-        checkpoints.save(run.state, {})
+        checkpoints.save(run.state, run.history)
         share = (time.perf_counter() - start) / CHECKPOINT_SECONDS
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     common.print_row("Peak memory of `acn` on Humanoid-v5 with 1M rows", f"{peak / 1e9:.2f} GB")
@@ -112,7 +113,7 @@ def memory() -> None:
 
 def start() -> None:
     """From starting Python to the first step, with a warm cache."""
-    job = partial(subprocess.run, [sys.executable, "-c", FIRST_STEP], check=True)
+    job = partial(timeit.timeit, partial(subprocess.run, [sys.executable, "-c", FIRST_STEP], check=True), number=1)
     common.print_row("From a new process to its first step", f"{common.best_times({'': job}, 2)['']:.1f} s")
 
 
@@ -120,6 +121,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (memory, shares, threads, replay, start)}  # Peak memory must come first.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    torch.set_num_threads(1)
     chosen = parser.parse_args().only
     common.print_machine()
     trial.seconds_per_update(make_backend(), (3, 1), ACNSettings())  # It compiles.

@@ -9,7 +9,7 @@ from acn_lib.config import parsing
 from acn_lib.errors import UsageError
 
 ALGORITHM_VERSION = 1
-"""Raised by any change that alters a run's numbers. It is part of a run's name, so versions never pool."""
+"""Raised by any change that alters a run's numbers by more than rounding. It is part of a run's name."""
 
 MAX_WIDTH = 8192
 MAX_DEPTH = 32
