@@ -1,4 +1,4 @@
-# Every target first sets up .venv, from the exact pins. It needs only Python 3.11 or newer.
+# Every target but status first sets up .venv, from the exact pins. It needs only Python 3.11 or newer.
 PYTHON ?= python3
 RESULTS ?= results/desk
 NOTEBOOKS ?= notebooks/0[02]_*.ipynb notebooks/2*.ipynb
@@ -22,7 +22,7 @@ test: setup  ## Lint, types, tests and every notebook
 lab: setup  ## JupyterLab, on the first notebook
 	"$(BIN)/jupyter" lab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
-status: setup  ## Where each run in RESULTS stands, also while a sweep is running
+status:  ## Where each run in RESULTS stands, also while a sweep is running
 	@"$(BIN)/python" -m acn_lib.experiments.progress "$(RESULTS)"
 
 figures: setup  ## Every figure and table, from the runs in RESULTS

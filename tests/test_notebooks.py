@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,11 +35,13 @@ def reader(folder, **variables):
 
     def run(cell, stop_if=None, fails=False):
         shown, request, deadline = [], client.execute(cell, allow_stdin=True), time.monotonic() + PATIENCE
+        pressed = -math.inf
         while not client.shell_channel.msg_ready():
             assert time.monotonic() < deadline
-            if stop_if and stop_if():
+            # Python drops an interrupt that lands in a finaliser, so the reader presses again after a while.
+            if stop_if and time.monotonic() > pressed + 30 and stop_if():
                 manager.interrupt_kernel()
-                stop_if = None
+                pressed = time.monotonic()
             time.sleep(0.02)
         reply = client.get_shell_msg()["content"]
         while (message := client.get_iopub_msg(PATIENCE))["content"].get("execution_state") != "idle" or (
@@ -82,7 +85,7 @@ def test_the_operators_do_what_the_text_says_and_stop_ends_the_loop(tmp_path):
         run('assert layers["no distillation"] < 0.1 * parent_return < layers["SGD 0.1, clipped (default)"]')
         run('moved = noise.groupby("treatment").action_change.median()')
         run('assert moved["safe (default)"] < moved["Gaussian, SD 0.1"] / 2 and parent_return > 3000')
-        run("assert comparison.effects.seeds.tolist() == [3, 3]")
+        run("assert comparison.intervals.seeds.tolist() == [3]")
 
 
 def test_the_drone_learns_and_a_stopped_run_serves_the_later_cells(tmp_path):

@@ -93,7 +93,7 @@ def _legend_names(runs: pd.DataFrame) -> dict[str, str]:
     for variant, shapes in runs.groupby("variant").actor_topology:
         known = [list(parse_topology(shape)) for shape in shapes.dropna().unique()]
         name = f"{variant} from {known[0]}" if len(known) > 1 else f"{variant} {known[0]}" if known else variant
-        names[str(variant)] = style.plain(textwrap.fill(str(name), 36))
+        names[str(variant)] = style.plain(textwrap.fill(str(name), 42))
     return names
 
 

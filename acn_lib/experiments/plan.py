@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from acn_lib.analysis.frame import labels, tidy
 from acn_lib.analysis.statistics import MIN_SEEDS
 from acn_lib.config.cells import parameters
 from acn_lib.config.topology import parse_topology
-from acn_lib.experiments import costs, launch, placement, provenance, resources, timing
+from acn_lib.experiments import costs, launch, placement, progress, provenance, resources, timing
 from acn_lib.experiments.placement import Card, Place
 from acn_lib.experiments.request import DEFAULTS, Request, read_request
 from acn_lib.experiments.spec import RunSpec
@@ -69,6 +70,10 @@ class Plan:
             return is_costly, round_of_seeds, is_side_study, tasks.index(spec.env), -run.seconds
 
         return sorted((run for run in self.runs if run.state != "done"), key=turn)
+
+    @cached_property
+    def names(self) -> dict[PlannedRun, str]:
+        return dict(zip(self.runs, progress.names([run.spec.record() for run in self.runs]), strict=True))
 
     @property
     def changes(self) -> str:

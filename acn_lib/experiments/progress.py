@@ -2,9 +2,11 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from acn_lib import display
+from acn_lib.analysis.frame import labels
 from acn_lib.errors import UsageError
 from acn_lib.results.files import results_path
 from acn_lib.results.folder import RunFolder
@@ -22,10 +24,15 @@ def standing(record: Record) -> str:
     return text
 
 
-def status_line(folder: RunFolder) -> str:
+def names(records: Sequence[Record]) -> list[str]:
+    """Each run's name, with the settings that tell it from the others."""
+    return [f"{record.env} {label} seed {record.seed}" for record, label in labels(records).items()]
+
+
+def status_line(name: str, folder: RunFolder) -> str:
     """Of work that is under way or was broken off if there is any, and otherwise of the result."""
     record = folder.latest()
-    return f"{record}: {record.status}, {standing(record)}. {record.reason}".strip() if record else ""
+    return f"{name}: {record.status}, {standing(record)}. {record.reason}".strip() if record else name
 
 
 class StatusBoard:
@@ -56,6 +63,7 @@ class StatusBoard:
 
 if __name__ == "__main__":
     try:
-        print(*(status_line(RunFolder(run.path)) for run in read_runs([results_path(sys.argv[1])])[0]), sep="\n")
+        runs, _ = read_runs([results_path(sys.argv[1])])
+        print(*map(status_line, names(runs), (RunFolder(run.path) for run in runs)), sep="\n")
     except UsageError as error:
         sys.exit(str(error))

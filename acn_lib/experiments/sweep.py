@@ -31,8 +31,9 @@ class Outcome:
     def check(self) -> None:
         """Raise, with the list of failures, unless every run has its result."""
         if self.failures:
+            names = self.plan.names
             heading = f"{len(self.failures)} of {display.plural(len(self.plan.runs), 'run')} failed."
-            lines = [f"{run.spec}: {why} (log: {display_path(run.folder.log)})" for run, why in self.failures.items()]
+            lines = [f"{names[run]}: {why} (log: {display_path(run.folder.log)})" for run, why in self.failures.items()]
             raise SweepError(display.listing(f"{heading} The same command resumes them.", lines, SHOWN_FAILURES))
         left = [run for run in self.plan.pending if not run.folder.is_done(run.spec.steps)]
         if left and not self.plan.request.dry_run:
@@ -52,7 +53,7 @@ def run_plan(plan: Plan) -> Outcome:
 class _Sweep:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.request, self.queue, self.board = plan, plan.request, plan.pending, StatusBoard()
-        self.drawn = time.monotonic()
+        self.names, self.drawn = plan.names, time.monotonic()
         self.futures: dict[PlannedRun, Any] = {}
         self.failures: dict[PlannedRun, str] = {}
         self.cluster: Any = launch.connect(self.request.scheduler) if self.request.scheduler else None
@@ -70,7 +71,7 @@ class _Sweep:
                 self._collect()
         except KeyboardInterrupt:
             self._stop()
-            kept = [f"{run.spec}: {run.folder.checkpoint_steps() or 0:,} steps saved" for run in self.futures]
+            kept = [f"{self.names[run]}: {run.folder.checkpoint_steps() or 0:,} steps saved" for run in self.futures]
             print(
                 display.listing("Stopped. Finished runs are kept.", kept, SHOWN_FAILURES), GO_ON, sep="\n", flush=True
             )
@@ -125,10 +126,10 @@ class _Sweep:
             if ending.code == worker.TAKEN:  # Another job was quicker. It is ours again if that one stops.
                 self.queue.append(run)
             elif run.folder.is_done(run.spec.steps):
-                print(status_line(run.folder), flush=True)
+                print(status_line(self.names[run], run.folder), flush=True)
             else:
                 self.failures[run] = ending.reason or "Its result is not in results_dir. Do all machines share it?"
-                print(f"Failed: {run.spec}. {self.failures[run]:.150}", flush=True)
+                print(f"Failed: {self.names[run]}. {self.failures[run]:.150}", flush=True)
 
     def _stop(self) -> None:
         """End every local process and wait for it. A cluster's runs that are under way go on to their end."""
@@ -155,7 +156,8 @@ class _Sweep:
             status += (
                 f", about {display.duration(max(paced.values(), default=0) + share * self.plan.wall_seconds)} left"
             )
-        self.board.show(display.listing(status, [f"{one}: {standing(one)}" for one in records.values()], SHOWN_RUNS))
+        lines = [f"{self.names[run]}: {standing(record)}" for run, record in records.items()]
+        self.board.show(display.listing(status, lines, SHOWN_RUNS))
         if self.board.is_live and (not waiting or time.monotonic() - self.drawn >= DRAW_SECONDS):
             with suppress(UsageError, OSError):  # A run may be moving its files.
                 if figure := self.plan.figure():

@@ -13,11 +13,11 @@ def summarise(plan: Plan) -> Figure | None:
     plan = plan.renewed()
     if plan.request.dry_run:
         return None
-    for run in plan.runs:
+    for run, name in plan.names.items():
         if run.state == "done":
-            print(status_line(run.folder))
+            print(status_line(name, run.folder))
         else:
-            print(f"{run.spec}: unfinished, with {run.start:,} of {run.spec.steps:,} steps saved.")
+            print(f"{name}: unfinished, with {run.start:,} of {run.spec.steps:,} steps saved.")
     root, figure = plan.request.results_dir, plan.figure()
     print(f'For notebooks 20 to 26: results_dir = "{display_path(root)}"')
     if figure:
