@@ -140,7 +140,11 @@ def test_seeds_serve_the_budgets_that_they_reach_and_steps_chooses_one(tmp_path)
         steps = [300, 1000, 5000][seed // 3]
         write_run(tmp_path, variant=variant, seed=seed, points=[(0, 0), (steps, steps + seed)])
     whole, cut = compare(tmp_path), compare(tmp_path, steps="500")
-    assert whole.effects.query("task == 'all'")[["steps", "seeds"]].to_numpy().tolist() == [[300, 7], [1000, 4]]
+    assert whole.effects.query("task == 'all'")[["steps", "seeds"]].to_numpy().tolist() == [
+        [300, 7],
+        [1000, 4],
+        [5000, 1],
+    ]
     assert "Cut at 1k steps: Hopper-v5 td3, seed 6, with 5,000 steps." in whole.notes
     assert cut.effects[["steps", "seeds"]].to_numpy().tolist() == [[500, 4]] * 2
     assert sum("Too short to compare" in note for note in cut.notes) == 6

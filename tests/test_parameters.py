@@ -9,12 +9,15 @@ from hypothesis import strategies as st
 from toys import shrink
 
 from acn_lib import notebook
+from acn_lib.analysis import load_study
 from acn_lib.config import parsing
 from acn_lib.config.variants import VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import DEFAULTS, read_request
+from acn_lib.results.files import results_path
+from acn_lib.results.folder import RunFolder
 
 
 def specs(experiment="main_comparison", **parameters):
@@ -85,7 +88,7 @@ def test_the_profiles_have_the_papers_and_the_shipped_scale():
         return {spec.folder(Path()): spec.steps for spec in every}
 
     assert list(runs("paper").values()) == [2_000_000] * 250
-    assert sorted(runs("desk").values()) == [100_000] * 40 + [300_000] * 30
+    assert runs("desk") == {RunFolder(run.path.relative_to(results_path(None))): run.steps for run in load_study().runs}
 
 
 def test_a_grid_runs_every_combination_and_the_baseline_once():

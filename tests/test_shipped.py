@@ -1,10 +1,12 @@
 """The results in results/desk are what they say they are."""
 
+import re
+
 import numpy as np
 import pytest
 
 from acn_lib import load_policy
-from acn_lib.analysis import architectures, load_study
+from acn_lib.analysis import architectures, effects, load_study, markup
 from acn_lib.config import ALGORITHM_VERSION
 from acn_lib.config.topology import parse_topology
 from acn_lib.config.variants import EXPERIMENTS
@@ -44,4 +46,18 @@ def test_the_shipped_runs_are_the_whole_desk_profile_of_this_algorithm():
 
 
 def test_the_shipped_table_is_that_of_the_shipped_runs():
-    assert (STUDY.root / "tables/table1.csv").read_text() == to_csv(architectures.table1(STUDY))
+    assert (STUDY.root / "tables/table1.csv").read_text() == to_csv(architectures.table1(STUDY).round(1))
+
+
+def cells(markdown):
+    return [[cell.strip() for cell in line.split("|")] for line in markdown.splitlines() if re.match(r"\|[^:-]", line)]
+
+
+@pytest.mark.parametrize("page", ["README.md", "REPRODUCE.md"])
+def test_a_pages_table_is_that_of_the_shipped_runs(page):
+    shares = effects.score_table(effects.effects(STUDY.groups(["td3", "acn"])))
+    shares = shares[shares.task != "pool of 1"].rename(columns={"baseline_score": "TD3", "score": "ACN"})
+    coverage = STUDY.coverage(STUDY.variants).T.reset_index()
+    table = markup.to_markdown(shares.drop(columns="variant") if page == "README.md" else coverage, "")
+    found = cells((STUDY.root.parents[1] / page).read_text())
+    assert all(row in found for row in cells(table)), f"Put this table into {page}:{table}"

@@ -32,11 +32,12 @@ def shared_budget(runs: pd.DataFrame) -> int:
 
 
 def all_budgets(pair: pd.DataFrame) -> list[int]:
-    """The budgets at which two variants are compared: what they share on some task, and what three seeds were given."""
+    """The budgets at which two variants are compared: what three seeds were given, and what both reach on a task."""
     both = pair[pair.groupby("task").variant.transform("nunique") == 2].drop_duplicates(RUN)
     counts = both.groupby(["task", "variant", "steps"]).size()
     given = {*counts[counts >= MIN_SEEDS].index.get_level_values("steps")}
-    return sorted(given | {shared_budget(runs) for _, runs in both.groupby("task")})
+    longest = {*both.groupby(["task", "variant"]).steps.max().groupby("task").min()}
+    return sorted(given | longest | {shared_budget(runs) for _, runs in both.groupby("task")})
 
 
 def panel_ends(panel: pd.DataFrame) -> dict[str, int]:

@@ -29,6 +29,12 @@ class Block(NamedTuple):
     steps: int
 
 
+SHIPPED_COMPARISON = [
+    Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
+    Block(["HalfCheetah-v5"], ["td3", "acn"], [3], 1_000_000),
+]
+
+
 def blocks_of(experiment: str, profile: str) -> list[Block]:
     variants, is_main = EXPERIMENTS[experiment], experiment == "main_comparison"
     if profile == "smoke":
@@ -39,6 +45,5 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "desk" and experiment == "controls":  # No control ships yet. One that is asked for runs like `acn`.
         return [Block(["Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["acn"], [0, 1, 2], 300_000)]
     if profile == "desk":
-        longer = [Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000)] if is_main else []
-        return [Block(PAPER_TASKS, variants, [0], 100_000), *longer]
+        return [Block(PAPER_TASKS, variants, [0], 100_000), *(SHIPPED_COMPARISON if is_main else [])]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]

@@ -101,7 +101,7 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
         ]
         budgets = {seed: block.steps for block in own or blocks[:1] for seed in block.seeds}
         for seed in budgets if given["seeds"] is None else parse_seeds(given["seeds"]):
-            steps = budgets.get(seed, max(budgets.values())) if given["steps"] is None else given["steps"]
+            steps = budgets.get(seed, budgets[0]) if given["steps"] is None else given["steps"]
             specs.append(RunSpec(env, seed=seed, steps=steps, **fields))
     if len(specs) > MAX_RUNS:
         raise UsageError(f"That is {len(specs):,} runs, and one call takes up to {MAX_RUNS:,}. Split it by seeds.")
