@@ -44,7 +44,7 @@ def no_overall_winner(evidence: pd.DataFrame) -> str:
 class Claim(NamedTuple):
     key: str
     text: str
-    verdicts: pd.DataFrame  # A row for each budget. The first has the most tasks, and of those the most steps.
+    verdicts: pd.DataFrame  # A row for each budget. The first has an interval on most tasks, then most steps.
     evidence: pd.DataFrame  # A row for each contrast at each budget.
 
     @property
@@ -93,7 +93,7 @@ def _row(evidence: pd.DataFrame, rule: Callable[..., str], strict: str, named: i
     tasks, has_interval = len({task for covered in known.covered for task in covered}), known.low.notna().any()
     held = f"{(evidence.verdict == SUPPORTED).sum()} of {len(evidence)} contrasts hold" if has_interval else "–"
     return {
-        "weight": tasks * has_interval,
+        "weight": (has_interval, tasks),
         "steps": evidence.steps[0] or None,
         "tasks": f"{tasks} of {named}",
         "seeds": min(known.seeds, default=0),
@@ -114,7 +114,7 @@ def answer(claim: Claim) -> str:
             f"{display.steps(int(row['steps']))} steps ({row['tasks']} tasks, {display.plural(row['seeds'], 'seed')})"
         )
         sentences.append(f"**{row['verdict'].capitalize()}** at {scale}{': ' if finding else ''}{finding}.")
-    return f"*{claim.text}.* {' '.join(sentences) or 'There are no runs to judge this by.'}"
+    return f"*Claim: {claim.text}.* {' '.join(sentences) or 'There are no runs to judge this by.'}"
 
 
 def verdict_table(claims: Sequence[Claim]) -> pd.DataFrame:
