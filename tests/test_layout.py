@@ -31,7 +31,7 @@ def test_analysis_loads_neither_torch_nor_numba_nor_mujoco():
     modules = [f"acn_lib.analysis.{path.stem}" for path in (ROOT / "acn_lib/analysis").glob("[a-z]*.py")]
     program = f"import sys, acn_lib.notebook, {', '.join(modules)}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert "seaborn" in loaded and not {"torch", "numba", "mujoco", "gymnasium"} & set(loaded)
+    assert "matplotlib" in loaded and not {"torch", "numba", "mujoco", "gymnasium"} & set(loaded)
 
 
 @pytest.mark.parametrize("path", [path for path in NOTEBOOKS if path.name[0] == "1"], ids=lambda path: path.stem)

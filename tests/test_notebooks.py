@@ -2,10 +2,9 @@
 
 import ast
 import json
-import math
-import time
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event, Thread
 
 import nbformat
 import pytest
@@ -34,21 +33,25 @@ def reader(folder, **variables):
     manager, client = start_new_kernel(cwd=folder, env=environment(**variables), preexec_fn=hear_ctrl_c)
 
     def run(cell, stop_if=None, fails=False):
-        shown, request, deadline = [], client.execute(cell, allow_stdin=True), time.monotonic() + PATIENCE
-        pressed = -math.inf
-        while not client.shell_channel.msg_ready():
-            assert time.monotonic() < deadline
-            # Python drops an interrupt that lands in a finaliser, so the reader presses again after a while.
-            if stop_if and time.monotonic() > pressed + 30 and stop_if():
-                manager.interrupt_kernel()
-                pressed = time.monotonic()
-            time.sleep(0.02)
-        reply = client.get_shell_msg()["content"]
-        while (message := client.get_iopub_msg(PATIENCE))["content"].get("execution_state") != "idle" or (
-            message["parent_header"].get("msg_id") != request
-        ):
+        shown, ended = [], Event()
+
+        def note(message):
             content = message["content"]
-            shown += [content.get("text", ""), *content.get("data", ()), content.get("data", {}).get("text/plain", "")]
+            shown.extend(
+                [content.get("text", ""), *content.get("data", ()), content.get("data", {}).get("text/plain", "")]
+            )
+
+        def press_stop():
+            while stop_if and not ended.wait(0.02):
+                if stop_if():
+                    return manager.interrupt_kernel()
+            return None
+
+        Thread(target=press_stop).start()
+        try:
+            reply = client.execute_interactive(cell, allow_stdin=True, output_hook=note, timeout=PATIENCE)["content"]
+        finally:
+            ended.set()
         assert (reply["status"] == "error") == fails, "\n".join(reply.get("traceback", [cell]))
         return "\n".join([*shown, reply.get("evalue", "")])
 

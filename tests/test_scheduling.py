@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from acn_lib import load_runs
 from acn_lib.config.topology import parameter_count
 from acn_lib.errors import SweepError
 from acn_lib.experiments import launch, progress, provenance, resources, sweep, timing
@@ -111,3 +112,11 @@ def test_a_day_of_progress_stays_small(monkeypatch, capsys):
         if board.is_due():
             board.show("\n".join(["x" * 110] * 10))  # As large as a status gets.
     assert 50_000 < len(capsys.readouterr().out) < 250_000
+
+
+def test_tensorboard_gets_every_test(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    request = read_request("main_comparison", results_dir=tmp_path, variants="td3", tensorboard=True, device="cpu")
+    (run,) = sweep.run_plan(make_plan(request)).plan.runs
+    written = events.EventAccumulator(str(run.folder.work / "tensorboard")).Reload().Scalars("test_return")
+    assert [one.value for one in written] == pytest.approx(load_runs(tmp_path).test_return.tolist())

@@ -26,7 +26,8 @@ class StackedBackend(CompiledBackend):
     name = "stacked"
 
     def __init__(self, device: str, threads: Threads) -> None:
-        self.device, self.threads, self._mirror = device, threads, Mirror(device)
+        super().__init__(threads)
+        self.device, self._mirror = device, Mirror(device)
         self._stacks: dict[object, Stack] = {}  # Those of the last call, whose graphs the next may reuse.
 
     def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
