@@ -42,10 +42,8 @@ def sweep(device: str) -> tuple[bool, str]:
             pairs = [str(word) for pair in given.items() for word in ("-p", *pair)]
             return ["-m", "papermill", "notebooks/10_run_main_comparison.ipynb", f"{folder}.ipynb", *pairs]
 
-        job, deadline = (
-            psutil.Popen([sys.executable, *command(killed)], cwd=ROOT, stderr=subprocess.DEVNULL),
-            time.monotonic() + PATIENCE,
-        )
+        job = psutil.Popen([sys.executable, *command(killed)], cwd=ROOT, stderr=subprocess.DEVNULL)
+        deadline = time.monotonic() + PATIENCE
         while job.poll() is None and time.monotonic() < deadline and not any(killed.rglob("replay-[1-9]*.f32")):
             time.sleep(0.05)
         was_running = job.poll() is None

@@ -110,9 +110,8 @@ def answer(claim: Claim) -> str:
         first = claim.evidence.iloc[0]
         measure = f"{first.quantity} is {row['finding']}, and the claim needs {first.needed}"
         finding = measure if len(claim.evidence) == len(claim.verdicts) else row["finding"].replace("–", "")
-        scale = (
-            f"{display.steps(int(row['steps']))} steps ({row['tasks']} tasks, {display.plural(row['seeds'], 'seed')})"
-        )
+        seeds = display.plural(row["seeds"], "seed")
+        scale = f"{display.steps(int(row['steps']))} steps ({row['tasks']} tasks, {seeds})"
         sentences.append(f"**{row['verdict'].capitalize()}** at {scale}{': ' if finding else ''}{finding}.")
     return f"*Claim: {claim.text}.* {' '.join(sentences) or 'There are no runs to judge this by.'}"
 

@@ -42,9 +42,8 @@ def find_runs(results_dirs: Folders) -> tuple[list[SavedRun], list[SavedRun]]:
 def tidy(runs: Sequence[SavedRun], names: Mapping[Record, str] | None = None, unfinished: bool = False) -> pd.DataFrame:
     """The runs, with the tasks in the paper's order. ``names`` stand in for their variants."""
     tasks, parts = in_paper_order(run.env for run in runs), []
-    for run in sorted(
-        (run for run in runs if run.finished or (unfinished and len(run.curve))), key=lambda run: tasks.index(run.env)
-    ):
+    shown = [run for run in runs if run.finished or (unfinished and len(run.curve))]
+    for run in sorted(shown, key=lambda run: tasks.index(run.env)):
         # A run that diverged before its first test keeps a row, with no return, so that it is never overlooked.
         tests = run.curve if len(run.curve) else to_frame([{"env_steps": 0, "updates": 0}], CURVE_COLUMNS)
         about = run.env, names[run] if names else run.variant, run.seed, run.status, run.steps, run.random_return

@@ -40,6 +40,5 @@ def digests(arguments: Mapping[str, Any], registration: EnvSpec | None) -> dict[
 
 
 def _text(spec: EnvSpec) -> str:
-    return re.sub(
-        r" at 0x\w+", "", repr((spec.entry_point, spec.max_episode_steps, spec.kwargs, spec.additional_wrappers))
-    )
+    decisive = spec.entry_point, spec.max_episode_steps, spec.kwargs, spec.additional_wrappers
+    return re.sub(r" at 0x\w+", "", repr(decisive))

@@ -28,9 +28,8 @@ def stride(spec: RunSpec, task: Task) -> int:
 
 def disk_bytes(spec: RunSpec, task: Task) -> int:
     """A checkpoint at its largest, with the old state file beside the new."""
-    return _replay_bytes(spec, task) + 8 * agent_parameters(spec.settings, task.state_size, task.action_size) * (
-        spec.settings.learners + 3
-    )
+    agent = 4 * agent_parameters(spec.settings, task.state_size, task.action_size)
+    return _replay_bytes(spec, task) + 2 * agent * (spec.settings.learners + 3)
 
 
 def memory_bytes(spec: RunSpec, task: Task) -> int:

@@ -37,12 +37,10 @@ class RunProcess:
         job.folder.work.mkdir(parents=True, exist_ok=True)
         command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | VARIABLES
         with job.folder.log.open("ab") as log:  # In a new session, Ctrl-C is for the sweep, which then cancels.
-            self._job, self._process = (
-                job,
-                subprocess.Popen(
-                    command, 0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=variables, start_new_session=True
-                ),
+            self._process = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=variables, start_new_session=True
             )
+        self._job = job
         self._input: Any = self._process.stdin
         self._send(pickle.dumps((job.python_path, job.work)))
 

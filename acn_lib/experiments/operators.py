@@ -99,9 +99,8 @@ def _fingerprint(value: Any, home: str, seen: set[int], modules: list[Any]) -> s
         return str(value.__name__)  # Another module, or one of its functions or classes.
     elif inspect.isfunction(value):
         used = {name: value.__globals__[name] for name in _names(value.__code__) if name in value.__globals__}
-        cells = dict(
-            zip(value.__code__.co_freevars, (one.cell_contents for one in value.__closure__ or ()), strict=True)
-        )
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        cells = dict(zip(value.__code__.co_freevars, enclosed, strict=True))
         parts = [_source(value), value.__defaults__, value.__kwdefaults__]
         parts += [[*_without_logs(cells, value).values()], _without_logs(used, value)]
     elif inspect.isclass(value):
@@ -119,10 +118,8 @@ def _without_logs(values: dict[str, Any], function: Any) -> dict[str, Any]:
     with suppress(OSError):
         source = inspect.getsource(function)
     written = re.findall(r"\b(\w+)(?:\[[^]]*\])?(?:\.(?:append|extend|add)\(|\s*\+=)", source)
-    is_log = {
-        name: name in written and type(value) in (list, set, dict, Counter, int) for name, value in values.items()
-    }
-    return {name: type(value)() if is_log[name] else value for name, value in values.items()}
+    logs = [name for name in written if type(values.get(name)) in (list, set, dict, Counter, int)]
+    return values | {name: type(values[name])() for name in logs}
 
 
 def _names(code: CodeType) -> set[str]:

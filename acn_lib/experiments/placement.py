@@ -25,9 +25,7 @@ LEAST_GAIN = 2
 class Card(NamedTuple):
     device: str
     memory: int
-    slots: int = (
-        2  # Processes take turns on a card. A second one fills the pauses of the first, and a third only waits.
-    )
+    slots: int = 2  # Processes take turns. A second one fills the pauses of the first, and a third only waits.
 
 
 class Place(NamedTuple):
@@ -111,6 +109,5 @@ def _nominal_seconds(spec: RunSpec, task: Task) -> tuple[float, float]:
     """The run's updates on one core, and on a card."""
     settings, size = spec.settings, costs.agent_parameters(spec.settings, task.state_size, task.action_size)
     updates, stacks = max(spec.steps * settings.update_rate, 1), GROWN_SHAPES if settings.grows else 1
-    return updates * size * CORE_SECONDS, updates * max(
-        size * CARD_SECONDS, stacks * LAUNCH_SECONDS / settings.learners
-    )
+    on_card = max(size * CARD_SECONDS, stacks * LAUNCH_SECONDS / settings.learners)
+    return updates * size * CORE_SECONDS, updates * on_card

@@ -1,4 +1,4 @@
-"""The parameters of notebooks 10 to 12, from what was typed to a list of runs."""
+"""The parameters of notebooks 10 to 13, from what was typed to a list of runs."""
 
 import math
 import re

@@ -72,9 +72,8 @@ class _Sweep:
         except KeyboardInterrupt:
             self._stop()
             kept = [f"{self.names[run]}: {run.folder.checkpoint_steps() or 0:,} steps saved" for run in self.futures]
-            print(
-                display.listing("Stopped. Finished runs are kept.", kept, SHOWN_FAILURES), GO_ON, sep="\n", flush=True
-            )
+            print(display.listing("Stopped. Finished runs are kept.", kept, SHOWN_FAILURES))
+            print(GO_ON, flush=True)
             return self.failures
         finally:
             self._stop()
@@ -150,12 +149,10 @@ class _Sweep:
             status += f", {len(self.failures)} failed"
         if waiting:  # Each run's own pace where it has one, and the plan's for the others.
             paced = {run: record.seconds_left for run, record in records.items() if record.seconds_left}
-            share = sum(run.seconds for run in waiting if run not in paced) / sum(
-                one.seconds for one in self.plan.pending
-            )
-            status += (
-                f", about {display.duration(max(paced.values(), default=0) + share * self.plan.wall_seconds)} left"
-            )
+            unpaced = sum(run.seconds for run in waiting if run not in paced)
+            share = unpaced / sum(run.seconds for run in self.plan.pending)
+            left = max(paced.values(), default=0) + share * self.plan.wall_seconds
+            status += f", about {display.duration(left)} left"
         lines = [f"{self.names[run]}: {standing(record)}" for run, record in records.items()]
         self.board.show(display.listing(status, lines, SHOWN_RUNS))
         if self.board.is_live and (not waiting or time.monotonic() - self.drawn >= DRAW_SECONDS):

@@ -52,11 +52,8 @@ def make_env(env_id: str, arguments: Mapping[str, Any], registration: EnvSpec | 
     """``gymnasium.make``, with errors that say what to do."""
     if mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(_on_mujoco_warning)
-    if (
-        (model := str(arguments.get("xml_file", "."))).endswith(".xml")
-        and model[0] not in "./~"
-        and Path(model).exists()
-    ):
+    model = str(arguments.get("xml_file", ""))
+    if model.endswith(".xml") and model[0] not in "./~" and Path(model).exists():
         raise UsageError(f"Gymnasium looks for xml_file={model} among its own models. Write ./{model} for yours.")
     try:
         return gym.make(registration or env_id, disable_env_checker=True, **arguments)

@@ -28,12 +28,8 @@ def import_run(
     curve = _evaluations(file) if file.suffix.lower() == ".npz" else read_table(file, IMPORTED, ["env_steps"], HEADINGS)
     if not (env and variant) or parsing.is_blank(results_dir):
         raise UsageError("env, variant and results_dir must not be empty.")
-    if (
-        curve.empty
-        or curve.env_steps.min() < 0
-        or curve.env_steps.max() < 1
-        or not np.isfinite(curve.test_return).all()
-    ):
+    has_steps = curve.env_steps.min() >= 0 and curve.env_steps.max() >= 1
+    if not (has_steps and np.isfinite(curve.test_return).all()):
         raise UsageError(f"{file} must hold at least one test, with positive steps and finite returns.")
     steps, seed = int(curve.env_steps.max()), parsing.whole_number("seed", seed, 0, 2**32 - 1)
     folder = RunFolder.of(results_path(results_dir), env, variant, {"env": env, "imported": variant}, seed)
