@@ -92,7 +92,7 @@ def _sparse_linear(
     """A sparse layer's product. The rows that it writes past ``width`` land on tape that is still to be written."""
     span, length, x_rows, z_rows = scratch.span, row_length(width), scratch.spare, scratch.other_delta
     transpose(x_rows, x, padded(inputs), span)  # A row for each sample.
-    sparse_product(z_rows, scratch.batch, length, inputs, x_rows, padded(inputs), weight, bias)
+    sparse_product(z_rows, scratch.batch, width, inputs, x_rows, padded(inputs), weight, bias)
     clear(z_rows, scratch.batch * length, span * length)
     transpose(z, z_rows, span, length)
 
@@ -160,7 +160,7 @@ def backward(
             if layer == last or not shape.layer_norm:
                 _row_sums(to + bias, delta, width, span)
             if sparse:
-                sparse_product(to + start, inputs, length, scratch.batch, activations, span, spare, zero)
+                sparse_product(to + start, inputs, width, scratch.batch, activations, span, spare, zero)
             elif width == 1:
                 for i in range(inputs):
                     to[start + i] = dot(delta, activations + i * span, span)
@@ -168,7 +168,7 @@ def backward(
                 transpose(spare, activations, padded(inputs), span)
                 product(to + start, width, inputs, scratch.batch, delta, span, spare, zero, types.intp(0))
         if sparse:  # ReLU passes the gradient back only where its output is not zero.
-            sampled_product(below, inputs, scratch.batch, length, weight, spare, activations)
+            sampled_product(below, inputs, scratch.batch, width, weight, spare, activations)
         elif layer:
             transposed_product(below, inputs, span, width, weight, inputs, delta, zero, spare)
         elif not learning:

@@ -111,9 +111,10 @@ def _emit_non_zero_lanes(builder: Any, value: Any) -> Any:
     return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), INT64)
 
 
-def emit_prefetch(builder: Any, pointer: Any) -> None:
+def emit_prefetch(builder: Any, pointer: Any, level: int = 2) -> None:
+    """Ask the cache of this level to fetch a line."""
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(4 - level), INT32(1))
 
 
 _V, _P, _ZERO = vector_type, pointer_type, ir.Constant(VECTOR, None)

@@ -16,7 +16,8 @@ from acn_lib.backends.compiled import simd
 from acn_lib.backends.compiled.simd import CACHE_LINE, INT64, LANES, Pointer, inlined, kernel
 
 STRIP_VECTORS = 10  # At most, and at least half as many. So many sums and their operands fit AVX2's sixteen registers.
-BLOCK = 50  # Activations to a mask. So many strips fit a first-level cache of 32 KB.
+MASK_BITS = 64
+NEAR_NUMBERS = 8192  # So many fit a first-level cache of 32 KB.
 
 
 def pays_to_skip(inputs: int, width: int) -> bool:
@@ -51,7 +52,7 @@ def _emit_prefetch(builder: Any, strip: list[Any], row: Any, length: Any) -> Non
     """Ask for this strip of the row after next, since a large layer lies outside the near caches."""
     ahead = builder.gep(row, [builder.add(length, length)])
     for j in strip[:: CACHE_LINE // LANES]:
-        simd.emit_prefetch(builder, builder.gep(ahead, [j]))
+        simd.emit_prefetch(builder, builder.gep(ahead, [j]), level=1)
 
 
 def _emit_sums(builder: Any, strip: list[Any], mask: Any, to: Any, a: Any, b: Any, b_row: Any, start: Any) -> None:
@@ -97,22 +98,26 @@ _sums, _dots = _for_any_strip(_emit_sums), _for_any_strip(_emit_dots)
 
 
 @inlined
-def _next_strip(left: int) -> int:
-    """The size of the next strip, when ``left`` numbers are split into as few and as even ones as can be."""
+def _next_strip(left: int) -> tuple[int, int]:
+    """The size of the next strip, when ``left`` numbers are split into as few and as even ones as can be.
+
+    Also the activations to a block: as many as have a bit in a mask, and room for their strips in the cache.
+    """
     strips = -(-left // (STRIP_VECTORS * LANES))
-    return left // LANES // strips * LANES
+    size = left // LANES // strips * LANES
+    return size, min(NEAR_NUMBERS // size, MASK_BITS)
 
 
 @inlined
 def _non_zeros(a: Pointer, count: int) -> int:
-    """A mask of the non-zero numbers among the first ``count`` of a block. It reads the whole block.
+    """A mask of the non-zero numbers among the first ``count``. It reads `MASK_BITS` numbers.
 
     Callers ask a row ahead. The CPU can then correct its guess of where a loop ends before the sums run dry.
     """
     mask = 0
-    for k in range(0, BLOCK, LANES):
+    for k in range(0, MASK_BITS, LANES):
         mask |= simd.non_zero_lanes(simd.load(a, k)) << k
-    return mask & ((1 << min(count, BLOCK)) - 1)
+    return mask if count == MASK_BITS else mask & ((1 << count) - 1)
 
 
 @kernel
@@ -120,15 +125,16 @@ def sparse_product(
     c: Pointer, rows: int, columns: int, depth: int, a: Pointer, a_row: int, b: Pointer, start: Pointer
 ) -> None:
     """c[i, j] = start[j] + Σ a[i * a_row + k] * b[k, j], over the k < depth at which ``a`` is not zero."""
-    j = 0
+    j, length = 0, row_length(columns)
     while j < columns:
-        size = _next_strip(columns - j)
-        for k in range(0, depth, BLOCK):
-            coming = _non_zeros(a + k, depth - k)
+        size, block = _next_strip(simd.padded(columns) - j)
+        for k in range(0, depth, block):
+            count = min(block, depth - k)
+            coming = _non_zeros(a + k, count)
             for i in range(rows):
-                factors, to = a + i * a_row + k, c + i * columns + j
-                mask, coming = coming, _non_zeros(factors + a_row, depth - k)
-                _sums(size, (mask, to, factors, b + k * columns + j, columns, to if k else start + j))
+                factors, to = a + i * a_row + k, c + i * length + j
+                mask, coming = coming, _non_zeros(factors + a_row, count)
+                _sums(size, (mask, to, factors, b + k * length + j, length, to if k else start + j))
         j += size
 
 
@@ -138,13 +144,14 @@ def sampled_product(c: Pointer, rows: int, columns: int, depth: int, a: Pointer,
 
     The rows of ``c`` and ``where`` are padded to whole vectors.
     """
-    j, c_row = 0, simd.padded(columns)
+    j, c_row, length = 0, simd.padded(columns), row_length(depth)
     simd.clear(c, 0, rows * c_row)
     while j < depth:
-        size = _next_strip(depth - j)
-        for k in range(0, columns, BLOCK):
-            coming = _non_zeros(where + k, columns - k)
+        size, block = _next_strip(simd.padded(depth) - j)
+        for k in range(0, columns, block):
+            count = min(block, columns - k)
+            coming = _non_zeros(where + k, count)
             for i in range(rows):
-                mask, coming = coming, _non_zeros(where + (i + 1) * c_row + k, columns - k)
-                _dots(size, (mask, c + i * c_row + k, a + i * depth + j, b + k * depth + j, depth))
+                mask, coming = coming, _non_zeros(where + (i + 1) * c_row + k, count)
+                _dots(size, (mask, c + i * c_row + k, a + i * length + j, b + k * length + j, length))
         j += size
