@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 SHIPPED_COMPARISON = [
     Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
-    Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4], 1_000_000),
+    Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
 ]
 
 
