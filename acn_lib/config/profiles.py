@@ -29,10 +29,16 @@ class Block(NamedTuple):
     steps: int
 
 
-SHIPPED_COMPARISON = [
-    Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
-    Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
-]
+# What `desk` holds beyond one short seed of every variant. A later block lengthens the runs of an earlier one.
+SHIPPED = {
+    "main_comparison": [
+        Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
+        Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
+    ],
+    "architecture_grid": [
+        Block(PAPER_TASKS, ["td3-64"], [0, 1, 2], 300_000),
+    ],
+}
 
 
 def blocks_of(experiment: str, profile: str) -> list[Block]:
@@ -45,5 +51,5 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "desk" and experiment == "controls":  # No control ships yet. One that is asked for runs like `acn`.
         return [Block(["Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["acn"], [0, 1, 2], 300_000)]
     if profile == "desk":
-        return [Block(PAPER_TASKS, variants, [0], 100_000), *(SHIPPED_COMPARISON if is_main else [])]
+        return [Block(PAPER_TASKS, variants, [0], 100_000), *SHIPPED.get(experiment, [])]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]
