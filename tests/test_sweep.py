@@ -1,11 +1,14 @@
 """Sweeps through the real papermill command, kills included."""
 
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from jobs import PATIENCE, Job, assert_as_if_uninterrupted, is_gone, toy_job, wait_until, workers_under
 
+from acn_lib.experiments import launch, worker
+from acn_lib.experiments.run import Options, execute
 from acn_lib.results.folder import CHECKPOINT_STATE
 
 
@@ -32,21 +35,44 @@ def test_a_misspelt_parameter_stops_the_job(tmp_path):
 
 
 def test_no_signal_changes_a_bit_or_leaves_a_worker(tmp_path):
-    job, reached = toy_job(tmp_path, steps=5000), 400  # By then the replay has wrapped.
+    job = toy_job(tmp_path, steps=5000)
+    reached = dict.fromkeys(job.folders, 400)  # By then the replay has wrapped.
+    execute(replace(job.specs[1], steps=1000), None, Options())  # Or td3 could finish while acn is still compiling.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         with job.start(TOYS_DELAY="0.003") as process:
-            wait_until(lambda: all((folder.checkpoint_steps() or 0) > reached for folder in job.folders))  # noqa: B023
+            wait_until(lambda: all((folder.checkpoint_steps() or 0) > steps for folder, steps in reached.items()))
             workers = workers_under(process)
             process.send_signal(number)
             process.wait(PATIENCE)
             wait_until(lambda: all(map(is_gone, workers)))  # noqa: B023
         assert len(workers) == 2 and not any(folder.result() or folder.is_locked() for folder in job.folders)
-        reached = max(folder.checkpoint_steps() for folder in job.folders)
+        reached.update({folder: folder.checkpoint_steps() for folder in job.folders})
     code, log = job.run()
     assert code == 0 and "0 done, 2 resumable, 0 new" in log and "2 of 2 runs done" in log
     for spec, folder in zip(job.specs, job.folders, strict=True):
         assert_as_if_uninterrupted(spec, folder)
         assert not folder.checkpoint.exists()
+
+
+SWALLOWS_A_STOP = """
+import pathlib, time
+try:
+    pathlib.Path(__file__).with_name("importing").touch()
+    time.sleep(600)
+except KeyboardInterrupt:
+    pass
+"""
+
+
+def test_a_stop_in_the_middle_of_an_import_is_no_failure(tmp_path):
+    (tmp_path / "stubborn.py").write_text(SWALLOWS_A_STOP)
+    job, imports_it = toy_job(tmp_path), b"cstubborn\nmissing\n."  # A pickle of the name stubborn.missing.
+    process = launch.RunProcess(launch.Job(job.folders[0], job.specs[0].record(), [str(tmp_path)], imports_it))
+    try:
+        wait_until((tmp_path / "importing").exists)
+    finally:
+        process.cancel()
+    assert process.result() == (worker.ABANDONED, "") and job.folders[0].latest() is None
 
 
 def test_one_failure_stays_one_failure(tmp_path):
