@@ -60,6 +60,12 @@ def test_a_claim_is_judged_at_each_budget_and_headed_by_the_one_with_most_tasks(
     )
 
 
+def test_a_duel_of_topologies_counts_whichever_side_wins(tmp_path):
+    write_study(tmp_path, ["td3", "td3-400"], the_opposite)
+    (topology,) = claims.select(claims.judge(load_study(tmp_path)), "topology")
+    assert list(topology.verdicts.finding) == ["5 of 30 contrasts decided"]
+
+
 def test_smaller_needs_fewer_parameters_as_well_as_the_return(tmp_path):
     write_study(tmp_path, ["td3"])
     write_study(tmp_path, ["acn"], actor="672x508")

@@ -91,7 +91,9 @@ def judge(study: Study) -> list[Claim]:
 def _row(evidence: pd.DataFrame, rule: Callable[..., str], strict: str, named: int) -> dict[str, object]:
     known, verdict = evidence.dropna(subset="estimate"), rule(evidence)
     tasks, has_interval = len({task for covered in known.covered for task in covered}), known.low.notna().any()
-    held = f"{(evidence.verdict == SUPPORTED).sum()} of {len(evidence)} contrasts hold" if has_interval else "–"
+    # Between two topologies, a clear loss says as much as a clear win.
+    counted, word = ([SUPPORTED, CONTRADICTED], "decided") if rule is no_overall_winner else ([SUPPORTED], "hold")
+    held = f"{evidence.verdict.isin(counted).sum()} of {len(evidence)} contrasts {word}" if has_interval else "–"
     return {
         "weight": (has_interval, tasks),
         "steps": evidence.steps[0] or None,

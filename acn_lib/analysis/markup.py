@@ -16,11 +16,12 @@ def readable(value: Any) -> str:
         return "–"
     if isinstance(value, bool) or not isinstance(value, Real):
         return str(value)
-    return f"{value:,.0f}" if abs(float(value)) >= 100 or float(value).is_integer() else f"{value:.3g}"
+    return f"{value:z,.0f}" if abs(float(value)) >= 100 or float(value).is_integer() else f"{value:.3g}"
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    budgets = table.filter(regex="steps$").map(lambda count: count if pd.isna(count) else display.steps(int(count)))
+    budgets = table.filter(regex="(?<!env_)steps$|^budget$")
+    budgets = budgets.map(lambda count: count if pd.isna(count) else display.steps(int(count)))
     return table.assign(**budgets).map(readable).rename(columns=lambda name: str(name).replace("_", " "))
 
 

@@ -36,7 +36,8 @@ SHIPPED = {
         Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
     ],
     "architecture_grid": [
-        Block(PAPER_TASKS, ["td3-64"], [0, 1, 2], 300_000),
+        Block(PAPER_TASKS, ["td3-64", "td3-400"], [0, 1, 2], 300_000),
+        Block(["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"], ["td3-200-150"], [0, 1, 2], 300_000),
     ],
 }
 
