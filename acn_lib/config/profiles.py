@@ -37,7 +37,7 @@ SHIPPED = {
     ],
     "architecture_grid": [
         Block(PAPER_TASKS, ["td3-64", "td3-400"], [0, 1, 2], 300_000),
-        Block(["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"], ["td3-200-150"], [0, 1, 2], 300_000),
+        Block(["Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["td3-200-150"], [0, 1, 2], 300_000),
     ],
 }
 
