@@ -91,15 +91,13 @@ def judge(study: Study) -> list[Claim]:
 def _row(evidence: pd.DataFrame, rule: Callable[..., str], strict: str, named: int) -> dict[str, object]:
     known, verdict = evidence.dropna(subset="estimate"), rule(evidence)
     tasks, has_interval = len({task for covered in known.covered for task in covered}), known.low.notna().any()
-    # Between two topologies, a clear loss says as much as a clear win.
-    counted, word = ([SUPPORTED, CONTRADICTED], "decided") if rule is no_overall_winner else ([SUPPORTED], "hold")
-    held = f"{evidence.verdict.isin(counted).sum()} of {len(evidence)} contrasts {word}" if has_interval else "–"
+    decided = f"{evidence.verdict.isin([SUPPORTED, CONTRADICTED]).sum()} of {len(evidence)} contrasts decided"
     return {
         "weight": (has_interval, tasks),
         "steps": evidence.steps[0] or None,
         "tasks": f"{tasks} of {named}",
         "seeds": min(known.seeds, default=0),
-        "finding": evidence.finding[0] if len(evidence) == 1 else held,
+        "finding": evidence.finding[0] if len(evidence) == 1 else decided if has_interval else "–",
         "verdict": OPEN if verdict == UNDECIDED and has_interval else verdict,
         "strict": strict,
     }

@@ -149,12 +149,11 @@ def forest(effects: pd.DataFrame, baseline: str = "td3") -> Figure:
             for place, (steps, rows) in enumerate(own.groupby("steps")):
                 y = rows.task.map(tasks.index) + 0.3 * (place - (own.steps.nunique() - 1) / 2)
                 fill, marker = np.where(rows.low.isna(), "white", colour), markers[steps]
+                pool, budget = rows.iloc[-1], display.steps(rows.steps.iloc[-1])  # The pool's row comes last.
                 ax.hlines(y, rows.low, rows.high, color=colour, lw=1)
                 ax.scatter(rows.share, y, 16, fill, marker=marker, edgecolors=colour, zorder=3)
-                ax.plot([], [], marker, color="0.4", label=f"{display.steps(rows.steps.iloc[0])} steps")
-                pool = rows.iloc[-1]
-                lines.append(f"{pool.seeds} × {display.steps(pool.steps)}")
-                lines[-1] += f", pool of {display.plural(pool.tasks, 'task')}"
+                ax.plot([], [], marker, color="0.4", label=f"{budget} steps")
+                lines.append(f"{pool.seeds} × {budget}, pool of {display.plural(pool.tasks, 'task')}")
             ax.axvline(1, color="0.2", lw=0.8)
             ax.axvline(1 - MARGIN, color="0.2", lw=0.6, ls="--")
             ax.set_yticks(range(len(tasks)), [*map(style.plain, tasks[:-1]), "pooled"])

@@ -60,7 +60,7 @@ def _follow_parent(threads: Threads) -> None:
 def _stop_once(_: int, frame: FrameType | None) -> None:
     """Slurm signals the sweep and its workers together, and the second signal must not break off the saving."""
     if any(caller.f_code.co_name == "_find_and_load" for caller, _line in traceback.walk_stack(frame)):
-        os._exit(ABANDONED)  # The run is still starting, and an import may swallow an interrupt and go on broken.
+        os._exit(ABANDONED)  # An import may swallow an interrupt and go on broken. The last checkpoint stands.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
