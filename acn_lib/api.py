@@ -178,9 +178,7 @@ def _task_name(env: Any, name: str | None, saved: bool) -> str:
 
 
 def _warnings(spec: RunSpec, task: CheckedTask, folder: RunFolder | None) -> Iterator[str]:
-    yield from (f"{spec.env} {caveat}." for caveat in task.caveats)
-    if task.episode_cap and "episode_cap" not in spec.record().overrides:
-        yield f"{spec.env} has no time limit, so its episodes end after {task.episode_cap:,} steps (episode_cap)."
+    yield from spec.caveats(task)
     if spec.settings.algorithm == "acn" and spec.steps <= FEW_GENERATIONS * (stride := costs.stride(spec, task)):
         yield (
             f"A generation takes {stride:,} steps once episodes reach the time limit, so {spec.steps:,} steps may "

@@ -200,3 +200,10 @@ def test_a_containers_limit_on_memory_is_respected(tmp_path, monkeypatch):
     (tmp_path / "unlimited").write_text("max\n")
     (tmp_path / "limited").write_text("3000000000\n")
     assert resources.memory() < 3e9
+
+
+@pytest.mark.parametrize("overrides", [None, "episode_cap=50"])
+def test_a_plan_warns_of_a_missing_time_limit_unless_one_was_chosen(overrides, tmp_path):
+    asked = {"envs": "toys:Endless-v0", "variants": "td3", "overrides": overrides, "results_dir": tmp_path}
+    plan = make_plan(read_request("main_comparison", backend="reference", **asked))
+    assert ("no time limit, so its episodes end after 1,000 steps" in str(plan)) == (overrides is None)

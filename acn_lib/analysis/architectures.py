@@ -7,6 +7,7 @@ from acn_lib.analysis.budgets import shared_budget
 from acn_lib.analysis.curves import score, scores
 from acn_lib.analysis.study import Study, describe_changes
 from acn_lib.config.topology import parse_topology
+from acn_lib.config.variants import family
 from acn_lib.results.record import Row
 from acn_lib.results.tables import to_csv
 
@@ -37,7 +38,7 @@ def every_seed(study: Study) -> pd.DataFrame:
 def table1(study: Study) -> pd.DataFrame:
     seeds, grid, rows = every_seed(study), study.groups(published.PAPER_GRID), []
     for task in study.tasks:
-        entries = map(str, map(list, published.TABLE_1.get(published.family(task), ())))
+        entries = map(str, map(list, published.TABLE_1.get(family(task), ())))
         paper = dict(zip(["paper_acn", "paper_grid"], entries, strict=False))
         rows.append({"task": task} | paper | _evolved(seeds[seeds.task == task]) | _searched(grid[grid.task == task]))
     return pd.DataFrame(rows, columns=["task", *ACN_COLUMNS, *GRID_COLUMNS])

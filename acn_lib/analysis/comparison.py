@@ -86,22 +86,18 @@ def _curves(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _variant(name: object, known: list[str]) -> str:
-    return parsing.choice("variant", "td3" if _plain(name) == "td3-400-300" else name, known)
+    return parsing.choice("variant", "td3" if parsing.plain(name) == "td3-400-300" else name, known)
 
 
 def _baseline(wanted: str | None, label: dict[Record, str]) -> str:
     """A label as it is shown, or a variant with enough of its settings to tell which label is meant."""
     names, text = list(dict.fromkeys(label.values())), "td3" if parsing.is_blank(wanted) else str(wanted).strip()
     variant, _, details = text.removesuffix(")").partition("(")
-    if exact := [name for name in names if _plain(name) == _plain(text)]:
+    if exact := [name for name in names if parsing.plain(name) == parsing.plain(text)]:
         return exact[0]
     asked = {name: parsing.literal(value) for name, value in parsing.mapping("baseline", details).items()}
-    own = [run for run in label if _plain(run.variant) == _plain(variant)]
+    own = [run for run in label if parsing.plain(run.variant) == parsing.plain(variant)]
     fitting = {label[run] for run in own if all((run.settings | run.changes).get(k) == asked[k] for k in asked)}
     if len(fitting) == 1 or parsing.is_blank(wanted):
         return min(fitting, default=names[0])
     raise UsageError(f"The baseline {wanted!r} must be one of the labels: {'; '.join(names)}.")
-
-
-def _plain(name: object) -> str:
-    return str(name).strip().lower().replace("_", "-")

@@ -20,7 +20,7 @@ from acn_lib.analysis.statistics import MARGIN
 from acn_lib.analysis.study import Study, describe_changes
 from acn_lib.config import parsing
 from acn_lib.config.topology import parse_topology
-from acn_lib.config.variants import EXPERIMENTS
+from acn_lib.config.variants import EXPERIMENTS, family
 
 AXES = {"env_steps": "Environment steps", "updates": "Gradient updates", "cpu_seconds": "CPU seconds"}
 PAPER_FIGURES = {1: "main_comparison", 2: "architecture_grid", 3: "optimizer_reinit"}
@@ -129,7 +129,7 @@ def _draw_variant(ax: Axes, seeds: pd.DataFrame, x: str, window: int, color: Any
 def _draw_published(ax: Axes, task: str, end: int) -> None:
     for (source, by_task), marker, shift in zip(published.TD3_RETURNS.items(), "Ds", (-0.012, 0.012), strict=True):
         look: Any = {"fmt": marker, "color": "0.45", "ms": 3, "mfc": "white", "lw": 0.6, "zorder": 3, "label": source}
-        for steps, (mean, sd) in by_task.get(published.family(task), {}).items():
+        for steps, (mean, sd) in by_task.get(family(task), {}).items():
             if steps <= end:
                 ax.errorbar(steps + shift * end, mean, sd, **look)
 

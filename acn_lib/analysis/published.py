@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from acn_lib.config import parsing
+from acn_lib.config.variants import family
 
 # Table 1 of Franke, Köhler, Awad and Hutter (arXiv:1910.12824): ACN's best actor, and the best of the TD3 grid.
 TABLE_1 = {
@@ -39,12 +40,6 @@ def find_task(name: str, tasks: Iterable[str]) -> str:
     """The one of these tasks that a name means, with or without its version."""
     known = {family(task): task for task in tasks} | {task: task for task in tasks}
     return known[parsing.choice("task", name, known)]
-
-
-def family(env: str) -> str:
-    """``Hopper-v5`` without its version."""
-    name, _, version = env.rpartition("-v")
-    return name if version.isdigit() else env
 
 
 def in_paper_order(tasks: Iterable[str]) -> list[str]:

@@ -13,8 +13,9 @@ import pandas as pd
 from acn_lib import display
 from acn_lib.analysis.budgets import cut_to, omissions
 from acn_lib.analysis.frame import RUN, irregular, tidy
-from acn_lib.analysis.published import TABLE_1, family, in_paper_order
+from acn_lib.analysis.published import TABLE_1, in_paper_order
 from acn_lib.config import ALGORITHM_VERSION, parsing
+from acn_lib.config.variants import family
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, results_path, write_atomically
 from acn_lib.results.reading import SavedRun, read_runs

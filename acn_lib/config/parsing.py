@@ -27,12 +27,13 @@ def unknown(what: str, value: object, known: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {what} {value!r}. Did you mean {names[nearest[0]]!r}?{choices}")
 
 
+def plain(name: object) -> str:
+    """A name as it is compared: in lower case, and with ``-`` and ``_`` alike."""
+    return str(name).strip().lower().replace("_", "-")
+
+
 def choice(what: str, value: object, known: Iterable[str]) -> str:
-    """One of the known names, whatever its letter case, and with ``-`` and ``_`` alike."""
-
-    def plain(name: object) -> str:
-        return str(name).strip().lower().replace("_", "-")
-
+    """The known name that the value spells."""
     names = {plain(name): name for name in known}
     if plain(value) not in names:
         raise unknown(what, value, names.values())

@@ -35,9 +35,14 @@ EXPERIMENTS = {
 PAPER_TASKS = ("Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Humanoid-v5", "Walker2d-v5")
 
 
+def family(env: str) -> str:
+    """``Hopper-v5`` without its version."""
+    return re.sub(r"-v\d+$", "", env)
+
+
 def variant(name: object) -> tuple[str, Settings]:
     """A variant's one spelling and its settings. Any ``td3-<width>-<width>…`` is a variant."""
-    text = str(name).strip().lower().replace("_", "-")
+    text = parsing.plain(name)
     if re.fullmatch(r"td3(-\d+)+", text):
         settings = TD3Settings(hidden=tuple(map(int, text.split("-")[1:])))
         return "td3" if settings == TD3Settings() else "-".join(map(str, ("td3", *settings.hidden))), settings

@@ -198,10 +198,7 @@ def _plan_run(spec: RunSpec, task: CheckedTask, request: Request, place: Place, 
 def _notes(request: Request, runs: list[PlannedRun], tasks: Mapping[RunSpec, CheckedTask]) -> list[str]:
     notes = [SMOKE_NOTE] if request.profile == "smoke" else []
     notes += [f"Backend: {run.place}." for run in runs if run.seconds]
-    for spec, task in tasks.items():
-        notes += [f"{spec.env} {caveat}." for caveat in task.caveats]
-        if task.episode_cap:
-            notes.append(f"{spec.env} has no time limit, so its episodes end at episode_cap={task.episode_cap} steps.")
+    notes += [caveat for spec, task in tasks.items() for caveat in spec.caveats(task)]
     if provenance.commit()[1] and any(run.state != "new" for run in runs):
         notes.append(
             "Warning: acn_lib has uncommitted edits, and runs that are done or resumable may predate them. "

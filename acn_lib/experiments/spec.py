@@ -64,6 +64,13 @@ class RunSpec:
         except UsageError as error:
             raise error if self.env in str(error) else UsageError(f"{self.env}: {error}") from None
 
+    def caveats(self, task: CheckedTask) -> list[str]:
+        """What the user should know of the task before training."""
+        found = [*task.caveats]
+        if task.episode_cap and "episode_cap" not in self.record().overrides:
+            found.append(f"has no time limit, so its episodes end after {task.episode_cap:,} steps (episode_cap)")
+        return [f"{self.env} {caveat}." for caveat in found]
+
     def folder(self, results_dir: Path) -> RunFolder:
         """Only settings that differ from the defaults enter the name, so a new setting renames nothing."""
         identity = {

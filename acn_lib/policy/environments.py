@@ -12,6 +12,7 @@ import mujoco
 from gymnasium.envs.registration import EnvSpec
 
 from acn_lib.config import parsing
+from acn_lib.config.variants import family
 from acn_lib.errors import UsageError
 
 
@@ -24,22 +25,16 @@ def task_id(name: object) -> str:
         except ImportError as error:
             raise UsageError(f"The task {name!r} needs the module {module}, which does not import: {error}.") from None
     specs = sorted(gym.registry.values(), key=lambda spec: spec.version or 0)
-    newest = {_family(spec.id): spec.id for spec in specs}
+    newest = {family(spec.id.lower()): spec.id for spec in specs}
     known = newest | {spec.id.lower(): spec.id for spec in specs}
-    found = known.get(wanted.lower())
-    if found is None and _family(wanted) in newest:
-        raise UsageError(f"There is no task {wanted}. Use {newest[_family(wanted)]}.")
+    found, stem = known.get(wanted.lower()), family(wanted.lower())
+    if found is None and stem in newest:
+        raise UsageError(f"There is no task {wanted}. Use {newest[stem]}.")
     if found is None:
         hint = f"If a package registers it, name the package too: module:{wanted}."
-        nearest = get_close_matches(_family(wanted), newest, n=1, cutoff=0)[0]
+        nearest = get_close_matches(stem, newest, n=1, cutoff=0)[0]
         raise UsageError(f"Unknown task {name!r}. Did you mean {newest[nearest]!r}? {hint}")
     return f"{module}{colon}{found}"
-
-
-def _family(env_id: str) -> str:
-    """An id in lower case, without its version."""
-    family, _, version = env_id.lower().rpartition("-v")
-    return family if version.isdigit() else env_id.lower()
 
 
 def task_arguments(value: object) -> dict[str, Any]:
@@ -58,7 +53,7 @@ def make_env(env_id: str, arguments: Mapping[str, Any], registration: EnvSpec | 
     try:
         return gym.make(registration or env_id, disable_env_checker=True, **arguments)
     except (ImportError, gym.error.Error) as error:
-        newest = env_id if registration else task_id(_family(env_id.rpartition(":")[2]))
+        newest = env_id if registration else task_id(family(env_id.rpartition(":")[2]))
         if not env_id.endswith(newest):
             raise UsageError(f"The task {env_id} is retired and no longer loads. Use {newest}.") from None
         raise UsageError(f"The task {env_id} cannot be made: {error}") from None
