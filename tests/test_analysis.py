@@ -11,6 +11,7 @@ from synthetic import individual, write_run, write_study
 from acn_lib import UsageError, compare, load_runs
 from acn_lib.analysis import architectures, cost, evolution, evolution_figures, figures, load_study, markup, style
 from acn_lib.analysis.curves import scores
+from acn_lib.analysis.effects import score_table
 from acn_lib.analysis.published import PAPER_GRID
 
 
@@ -92,6 +93,13 @@ def test_irregular_runs_are_listed_and_a_diverged_one_still_counts(tmp_path):
     assert (row.seeds, row.diverged, row.baseline_seeds, row.score) == (3, 1, 2, pytest.approx(2000 / 3))
     assert "x" in [line.get_marker() for line in figures.paper_figure(study, 1).axes[0].lines]
     assert architectures.table1(study).task.tolist() == ["Hopper-v5", "Ant-v5"]
+
+
+def test_a_table_of_shares_gives_both_sides_seeds_where_they_differ(tmp_path):
+    write_study(tmp_path, ["td3", "acn"], tasks=["Hopper-v5", "Ant-v5"], seeds=3)
+    write_study(tmp_path, ["td3"], tasks=["Ant-v5"], seeds=4)
+    shown = score_table(compare(tmp_path).effects).set_index("task").seeds
+    assert shown.to_dict() == {"Hopper-v5": "3", "Ant-v5": "3 against 4", "pool of 2": "3"}
 
 
 def test_a_run_that_diverged_on_a_small_budget_does_not_hold_the_others_back(tmp_path):

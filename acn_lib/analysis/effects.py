@@ -11,7 +11,7 @@ from acn_lib.analysis.curves import scores
 from acn_lib.analysis.statistics import MARGIN, UNDECIDED, Estimate
 
 COLUMNS = ["task", "variant", "steps", "seeds", "share", "low", "high", "verdict", "seeds_needed"]
-COLUMNS += ["score", "baseline_score", "tasks"]
+COLUMNS += ["score", "baseline_score", "tasks", "baseline_seeds"]
 OPEN, NO_SHARE = "open", "no share: the baseline is not clearly above random"
 
 
@@ -34,9 +34,11 @@ def effects(runs: pd.DataFrame, baseline: str = "td3") -> pd.DataFrame:
                 if len(ours) and len(theirs):
                     shares.append(share_on_task(ours, theirs))
                     means = ours.score.mean(skipna=False), theirs.score.mean(skipna=False)
-                    rows.append((task, variant, steps, *_judged(shares[-1], math.isnan(means[0])), *means, 1))
+                    judged = _judged(shares[-1], math.isnan(means[0]))
+                    rows.append((task, variant, steps, *judged, *means, 1, len(theirs)))
             if (pooled := statistics.pool(shares)) is not None:
-                rows.append(("all", variant, steps, *_judged(pooled), math.nan, math.nan, len(pooled.seeds) // 2))
+                counts = pooled.seeds[1::2]  # The baseline's seeds on each task of the pool.
+                rows.append(("all", variant, steps, *_judged(pooled), math.nan, math.nan, len(counts), counts.min()))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
 
 
@@ -62,4 +64,6 @@ def score_table(table: pd.DataFrame) -> pd.DataFrame:
     tasks = [f"pool of {count}" if task == "all" else task for task, count in zip(table.task, table.tasks, strict=True)]
     more = table.seeds_needed.map(lambda count: "" if pd.isna(count) else f" (needs {count:.0f} seeds)")
     shares = list(map(in_percent, table.share, table.low, table.high))
-    return shown.assign(task=tasks, share=shares, verdict=table.verdict + more.astype(str))
+    seeds = table.seeds.astype(str)
+    seeds = seeds.where(table.seeds == table.baseline_seeds, seeds + " against " + table.baseline_seeds.astype(str))
+    return shown.assign(task=tasks, seeds=seeds, share=shares, verdict=table.verdict + more.astype(str))
