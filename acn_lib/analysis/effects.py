@@ -10,8 +10,8 @@ from acn_lib.analysis.budgets import all_budgets
 from acn_lib.analysis.curves import scores
 from acn_lib.analysis.statistics import MARGIN, UNDECIDED, Estimate
 
-COLUMNS = ["task", "variant", "steps", "seeds", "share", "low", "high", "verdict", "seeds_needed"]
-COLUMNS += ["score", "baseline_score", "tasks", "baseline_seeds"]
+COLUMNS = ["task", "variant", "steps", "seeds", "baseline_seeds", "share", "low", "high", "verdict", "seeds_needed"]
+COLUMNS += ["score", "baseline_score", "tasks"]
 OPEN, NO_SHARE = "open", "no share: the baseline is not clearly above random"
 
 
@@ -34,11 +34,9 @@ def effects(runs: pd.DataFrame, baseline: str = "td3") -> pd.DataFrame:
                 if len(ours) and len(theirs):
                     shares.append(share_on_task(ours, theirs))
                     means = ours.score.mean(skipna=False), theirs.score.mean(skipna=False)
-                    judged = _judged(shares[-1], math.isnan(means[0]))
-                    rows.append((task, variant, steps, *judged, *means, 1, len(theirs)))
+                    rows.append((task, variant, steps, *_judged(shares[-1], math.isnan(means[0])), *means, 1))
             if (pooled := statistics.pool(shares)) is not None:
-                counts = pooled.seeds[1::2]  # The baseline's seeds on each task of the pool.
-                rows.append(("all", variant, steps, *_judged(pooled), math.nan, math.nan, len(counts), counts.min()))
+                rows.append(("all", variant, steps, *_judged(pooled), math.nan, math.nan, len(pooled.seeds) // 2))
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
 
 
@@ -49,7 +47,7 @@ def _judged(share: Estimate, is_untested: bool = False) -> tuple[object, ...]:
     else:
         verdict = "ahead" if low > 1 else "on par" if low > 1 - MARGIN else "behind" if high < 1 else OPEN
     needed = share.seeds_for(MARGIN) if verdict == OPEN else None
-    return share.seeds[::2].min(), share.value, low, high, verdict, needed
+    return share.seeds[::2].min(), share.seeds[1::2].min(), share.value, low, high, verdict, needed
 
 
 def in_percent(share: float, low: float, high: float) -> str:
