@@ -160,6 +160,27 @@ def test_seeds_serve_the_budgets_that_they_reach_and_steps_chooses_one(tmp_path)
         compare(tmp_path, steps="9k")
 
 
+@pytest.mark.parametrize(
+    ("own", "other", "end"),
+    [
+        ([300, 1000], 100, 300),
+        ([300, 1000], 300, 300),
+        ([300, 1000], 400, 1000),
+        ([1000], 300, 1000),
+        ([9, 1000], 9, 1000),
+    ],
+)
+def test_a_variant_that_runs_on_alone_stops_with_its_shorter_seeds(tmp_path, own, other, end):
+    for seed, steps in enumerate(own * 3):
+        write_run(tmp_path, variant="td3", seed=seed, points=[(x, 1) for x in [*range(0, steps, 100), steps]])
+    for seed in range(3):
+        write_run(tmp_path, variant="td3-64", seed=seed, points=[(0, 0), (other, 1)])
+    study = load_study(tmp_path)
+    lines = figures.paper_figure(study, 2).axes[0].lines
+    assert max(max(line.get_xdata()) for line in lines) == end
+    assert ("Cut at 300 steps: Hopper-v5 td3, seed 1, 3, 5" in study.notes(["td3", "td3-64"])) == (end == 300)
+
+
 def test_the_figure_takes_its_owners_options_and_style(tmp_path):
     comparison = compare(write_study(tmp_path, ["td3", "acn"]))
     row, one = comparison.plot(columns=5), comparison.plot(tasks="ant", colors={"ACN": "green"}, caption="Mine")

@@ -31,13 +31,17 @@ def shared_budget(runs: pd.DataFrame) -> int:
     return median_low([reach(seeds) for _, seeds in runs.groupby(["task", "variant"])] or [0])
 
 
+def _given(runs: pd.DataFrame) -> set[int]:
+    """The budgets that three seeds of some variant were given on some task."""
+    counts = runs.drop_duplicates(RUN).groupby(["task", "variant", "steps"]).size()
+    return {*counts[counts >= MIN_SEEDS].index.get_level_values("steps")}
+
+
 def all_budgets(pair: pd.DataFrame) -> list[int]:
     """The budgets at which two variants are compared: what three seeds were given, and what both reach on a task."""
-    both = pair[pair.groupby("task").variant.transform("nunique") == 2].drop_duplicates(RUN)
-    counts = both.groupby(["task", "variant", "steps"]).size()
-    given = {*counts[counts >= MIN_SEEDS].index.get_level_values("steps")}
+    both = pair[pair.groupby("task").variant.transform("nunique") == 2]
     longest = {*both.groupby(["task", "variant"]).steps.max().groupby("task").min()}
-    return sorted(given | longest | {shared_budget(runs) for _, runs in both.groupby("task")})
+    return sorted(_given(both) | longest | {shared_budget(runs) for _, runs in both.groupby("task")})
 
 
 def panel_ends(panel: pd.DataFrame) -> dict[str, int]:
@@ -47,6 +51,10 @@ def panel_ends(panel: pd.DataFrame) -> dict[str, int]:
     solid = [end for name, end in ends.items() if reaching(variants[name], end).seed.nunique() >= MIN_SEEDS]
     longest = max(ends.values(), default=0)
     limit = max((end for end in solid if end >= TRIAL_SHARE * longest), default=longest)
+    if len(ends) > 1:  # A variant that runs on alone would squeeze the others, so it stops at a shorter set of seeds.
+        *_, second, first = sorted(ends, key=ends.__getitem__)
+        needed = max(ends[second], TRIAL_SHARE * longest)
+        limit = min([limit, *(steps for steps in _given(variants[first]) if steps >= needed)])
     return {name: min(end, limit) for name, end in ends.items()}
 
 
