@@ -33,9 +33,7 @@ class Block(NamedTuple):
 SHIPPED = {
     "main_comparison": [
         Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
-        Block(["HalfCheetah-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
-        Block(["Ant-v5"], ["acn"], [3, 4, 5], 1_000_000),
-        Block(["Ant-v5"], ["td3"], [3], 1_000_000),
+        Block(["HalfCheetah-v5", "Ant-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
     ],
     "architecture_grid": [
         Block(PAPER_TASKS, ["td3-64", "td3-400", "td3-200-150"], [0, 1, 2], 300_000),
