@@ -145,7 +145,8 @@ def test_the_controls_are_shown_once_they_have_runs(tmp_path):
     levels = {"acn-no-growth": 500}
     write_study(tmp_path, EXPERIMENTS["controls"], lambda _, name: levels.get(name, 1000), tasks=["Ant-v5"])
     found = execute(cells_of("26"), results_dir=tmp_path)
-    assert "`acn-no-growth` reaches 50% [" in found["evolution"].answer(found["study"], found["shares"])
+    answer = found["evolution"].answer(found["study"], found["shares"])
+    assert "`acn-no-growth` reaches 50% [" in answer and "steps on 1 task." in answer
     assert (tmp_path / "figures/controls.png").exists() and "acn-no-selection" in set(found["children"].variant)
 
 

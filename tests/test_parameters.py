@@ -82,13 +82,14 @@ def test_a_runs_name_is_pinned_and_shared_by_experiments_and_budgets():
 
 
 def test_the_profiles_have_the_papers_and_the_shipped_scale():
-    def runs(profile):
-        experiments = ("main_comparison", "architecture_grid", "optimizer_reinit")
+    def runs(profile, *others):
+        experiments = ("main_comparison", "architecture_grid", "optimizer_reinit", *others)
         every = [spec for name in reversed(experiments) for spec in read_request(name, profile=profile).specs]
         return {spec.folder(Path()): spec.steps for spec in every}
 
     assert list(runs("paper").values()) == [2_000_000] * 250
-    assert runs("desk") == {RunFolder(run.path.relative_to(results_path(None))): run.steps for run in load_study().runs}
+    shipped = {RunFolder(run.path.relative_to(results_path(None))): run.steps for run in load_study().runs}
+    assert runs("desk", "controls") == shipped
 
 
 def test_a_grid_runs_every_combination_and_the_baseline_once():

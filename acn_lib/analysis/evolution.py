@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acn_lib.analysis.effects import score_table
+from acn_lib.analysis.effects import in_percent
 from acn_lib.analysis.study import Study
 from acn_lib.config.topology import parse_topology
+from acn_lib.display import plural
 from acn_lib.results.reading import SavedRun
 
 DRIFT_LINEAGES = 500
@@ -85,8 +86,12 @@ def all_children(study: Study, variants: Sequence[str]) -> pd.DataFrame:
 
 def answer(study: Study, shares: pd.DataFrame) -> str:
     """What the controls' ``shares`` of ACN, its children and its sizes say, in a few sentences."""
-    pooled, born, sizes = score_table(shares[shares.task == "all"]), all_children(study, ["acn"]), growth(study)
-    sentences = [f"`{row.variant}` reaches {row.share} of ACN at {row.steps:,} steps." for row in pooled.itertuples()]
+    born, sizes = all_children(study, ["acn"]), growth(study)
+    sentences = [
+        f"`{row.variant}` reaches {in_percent(row.share, row.low, row.high)} of ACN "
+        f"at {row.steps:,} steps on {plural(row.tasks, 'task')}."
+        for row in shares[shares.task == "all"].itertuples()
+    ]
     sentences = sentences or ["There are no runs of the controls here, so the first question has no answer."]
     if len(born):
         actor, critic = (born["rank"].corr(born[f"{part}_parent_rank"]) for part in ("actor", "critic"))

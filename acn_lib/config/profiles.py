@@ -29,7 +29,8 @@ class Block(NamedTuple):
     steps: int
 
 
-# What `desk` holds beyond one short seed of every variant. A later block lengthens the runs of an earlier one.
+# What `desk` holds beyond one short seed of each variant in Figures 1 to 3.
+# A later block lengthens the runs of an earlier one.
 SHIPPED = {
     "main_comparison": [
         Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
@@ -37,6 +38,9 @@ SHIPPED = {
     ],
     "architecture_grid": [
         Block(PAPER_TASKS, ["td3-64", "td3-400", "td3-200-150"], [0, 1, 2], 300_000),
+    ],
+    "controls": [
+        Block(["HalfCheetah-v5"], EXPERIMENTS["controls"], [0, 1, 2], 300_000),
     ],
 }
 
@@ -48,8 +52,8 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "quick":  # Minutes on two cores. Of the main comparison, only ACN is cheap enough to learn in them.
         steps = {"main_comparison": 200_000, "controls": 60_000}.get(experiment, 25_000)
         return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], steps)]
-    if profile == "desk" and experiment == "controls":  # No control ships yet. One that is asked for runs like `acn`.
-        return [Block(["Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["acn"], [0, 1, 2], 300_000)]
+    if profile == "desk" and experiment == "controls":
+        return SHIPPED[experiment]
     if profile == "desk":
         return [Block(PAPER_TASKS, variants, [0], 100_000), *SHIPPED.get(experiment, [])]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]
