@@ -1,5 +1,6 @@
 """Parameters as people type them, and as papermill hands them over."""
 
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from toys import shrink
 from acn_lib import notebook
 from acn_lib.analysis import load_study
 from acn_lib.config import parsing
-from acn_lib.config.variants import VARIANTS
+from acn_lib.config.variants import EXPERIMENTS, VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
 from acn_lib.experiments.plan import make_plan
@@ -90,6 +91,18 @@ def test_the_profiles_have_the_papers_and_the_shipped_scale():
     assert list(runs("paper").values()) == [2_000_000] * 250
     shipped = {RunFolder(run.path.relative_to(results_path(None))): run.steps for run in load_study().runs}
     assert runs("desk", "controls") == shipped
+
+
+def test_a_task_or_a_control_that_is_named_runs_in_full_whatever_ships():
+    def runs(**given):
+        found = read_request("controls", profile="desk", **given).specs
+        return {(spec.env, spec.variant, spec.seed, spec.steps) for spec in found}
+
+    controls, tasks = EXPERIMENTS["controls"], ["HalfCheetah-v5", "Ant-v5", "Walker2d-v5"]
+    for task in ("Walker2d-v5", "Hopper-v5"):
+        assert runs(envs=task) == set(product([task], controls, range(3), [300_000]))
+    for name in controls:
+        assert runs(variants=name) == set(product(tasks, [name], range(3), [300_000]))
 
 
 def test_a_grid_runs_every_combination_and_the_baseline_once():

@@ -61,3 +61,13 @@ def test_a_pages_table_is_that_of_the_shipped_runs(page):
     table = markup.to_markdown(shares.drop(columns="variant") if page == "README.md" else coverage, "")
     found = cells((STUDY.root.parents[1] / page).read_text())
     assert all(row in found for row in cells(table)), f"Put this table into {page}:{table}"
+
+
+def test_the_controls_shares_in_the_docs_are_those_of_the_shipped_runs():
+    shares = effects.effects(STUDY.groups(EXPERIMENTS["controls"]), baseline="acn")
+    header, *found = cells((STUDY.root.parents[1] / "REPRODUCE.md").read_text().partition("**The controls**")[2])
+    rows = {row[1].strip("`"): dict(zip(header, row, strict=False)) for row in found}
+    assert len(shares)
+    for one in shares.itertuples():
+        column = "Pooled" if one.task == "all" else one.task
+        assert rows[one.variant][column] == effects.in_percent(one.share, one.low, one.high)
