@@ -90,7 +90,7 @@ def answer(study: Study, shares: pd.DataFrame) -> str:
     sentences = [
         f"`{row.variant}` reaches {in_percent(row.share, row.low, row.high)} of ACN "
         f"at {row.steps:,} steps on {plural(row.tasks, 'task')}."
-        for row in shares[shares.task == "all"].itertuples()
+        for _, row in shares[shares.task == "all"].iterrows()
     ]
     sentences = sentences or ["There are no runs of the controls here, so the first question has no answer."]
     if len(born):
