@@ -58,7 +58,8 @@ class Study:
         counts = self.frame.drop_duplicates(RUN).groupby(["task", "variant", "steps"]).size().reset_index(name="seeds")
         counts["cell"] = counts.seeds.astype(str) + " × " + counts.steps.map(display.steps)
         cells = counts[::-1].pivot_table("cell", "task", "variant", " + ".join)
-        return cells.reindex(index=self.tasks, columns=[*variants]).fillna("missing").rename_axis(index=None)
+        cells = cells.reindex(index=self.tasks, columns=[*variants]).astype(object)
+        return cells.fillna("missing").rename_axis(index=None)
 
     def notes(self, variants: Sequence[str]) -> str:
         """Everything about these variants that the figures do not show."""
