@@ -41,7 +41,7 @@ SHIPPED = {
     ],
     "controls": [
         Block(["HalfCheetah-v5", "Ant-v5"], EXPERIMENTS["controls"], [0, 1, 2], 300_000),
-        Block(["Walker2d-v5"], ["acn", "acn-no-growth"], [0, 1, 2], 300_000),
+        Block(["Walker2d-v5"], ["acn", "acn-no-selection", "acn-no-growth"], [0, 1, 2], 300_000),
     ],
 }
 
