@@ -29,16 +29,18 @@ class Block(NamedTuple):
     steps: int
 
 
-# What `desk` holds beyond one short seed of each variant in Figures 1 to 3.
-# A later block lengthens the runs of an earlier one.
+# The `desk` profile. A later block lengthens the runs of an earlier one.
 SHIPPED = {
     "main_comparison": [
+        Block(PAPER_TASKS, EXPERIMENTS["main_comparison"], [0], 100_000),
         Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
         Block(["HalfCheetah-v5", "Ant-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
     ],
     "architecture_grid": [
+        Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], [0], 100_000),
         Block(PAPER_TASKS, ["td3-64", "td3-400", "td3-200-150"], [0, 1, 2], 300_000),
     ],
+    "optimizer_reinit": [Block(PAPER_TASKS, EXPERIMENTS["optimizer_reinit"], [0], 100_000)],
     "controls": [
         Block(["HalfCheetah-v5", "Ant-v5"], EXPERIMENTS["controls"], [0, 1, 2], 300_000),
         Block(["Walker2d-v5"], ["acn", "acn-no-selection", "acn-no-growth"], [0, 1, 2], 300_000),
@@ -53,8 +55,6 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "quick":  # Minutes on two cores. Of the main comparison, only ACN is cheap enough to learn in them.
         steps = {"main_comparison": 200_000, "controls": 60_000}.get(experiment, 25_000)
         return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], steps)]
-    if profile == "desk" and experiment == "controls":
-        return SHIPPED[experiment]
     if profile == "desk":
-        return [Block(PAPER_TASKS, variants, [0], 100_000), *SHIPPED.get(experiment, [])]
+        return SHIPPED[experiment]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]
