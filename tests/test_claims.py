@@ -60,6 +60,14 @@ def test_a_claim_is_judged_at_each_budget_and_headed_by_the_one_with_most_tasks(
     )
 
 
+def test_tasks_with_one_seed_do_not_count_towards_a_verdict_that_rests_on_another(tmp_path):
+    write_study(tmp_path, ["td3", "td3-reinit-target"], seeds=1)
+    for variant, seed in product(["td3", "td3-reinit-target"], [1, 2, 3]):
+        write_run(tmp_path, "Ant-v5", variant, seed, [(0, 0), (100, 1000 + seed), (300, 2000 + seed)])
+    (claim,) = claims.select(claims.judge(load_study(tmp_path)), "targets")
+    assert claim.verdicts[["steps", "tasks", "seeds"]].to_numpy().tolist() == [[300, "1 of 5", 3], [100, "1 of 5", 4]]
+
+
 def test_a_duel_of_topologies_counts_whichever_side_wins(tmp_path):
     write_study(tmp_path, ["td3", "td3-400"], the_opposite)
     (topology,) = claims.select(claims.judge(load_study(tmp_path)), "topology")

@@ -89,8 +89,9 @@ def judge(study: Study) -> list[Claim]:
 
 
 def _row(evidence: pd.DataFrame, rule: Callable[..., str], strict: str, named: int) -> dict[str, object]:
-    known, verdict = evidence.dropna(subset="estimate"), rule(evidence)
-    tasks, has_interval = len({task for covered in known.covered for task in covered}), known.low.notna().any()
+    has_interval, verdict = evidence.low.notna().any(), rule(evidence)
+    known = evidence.dropna(subset="low" if has_interval else "estimate")  # What the verdict rests on.
+    tasks = len({task for covered in known.covered for task in covered})
     decided = f"{evidence.verdict.isin([SUPPORTED, CONTRADICTED]).sum()} of {len(evidence)} contrasts decided"
     return {
         "weight": (has_interval, tasks),
