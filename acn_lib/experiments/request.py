@@ -86,9 +86,7 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
     if isinstance(given["steps"], float) and given["steps"] in range(1000):
         raise UsageError(f"steps={given['steps']} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
     blocks = blocks_of(experiment, profile)
-    envs = [env for block in blocks for env in block.envs]
-    if given["envs"] is not None:
-        envs = [task_id(env) for env in parsing.items("envs", given["envs"])]
+    envs = blocks[0].envs if given["envs"] is None else [task_id(env) for env in parsing.items("envs", given["envs"])]
     names = blocks[0].variants if given["variants"] is None else parsing.items("variants", given["variants"])
     variants = [
         fields | {"env_kwargs": env_kwargs}
@@ -101,8 +99,6 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
         own = [
             one for one in blocks if fields["variant"] in one.variants and (env in one.envs or one.envs == everywhere)
         ]
-        if given["envs"] is None and given["variants"] is None and not any(env in one.envs for one in own):
-            continue  # The profile has this task, but not with this variant.
         budgets = {seed: block.steps for block in own or blocks[:1] for seed in block.seeds}
         for seed in budgets if given["seeds"] is None else parse_seeds(given["seeds"]):
             steps = budgets.get(seed, budgets[0]) if given["steps"] is None else given["steps"]
