@@ -197,6 +197,16 @@ def test_the_figure_takes_its_owners_options_and_style(tmp_path):
         comparison.plot(axes=axes)
 
 
+@pytest.mark.parametrize(("level", "arrows"), [(150, []), (900, [">"]), (-900, ["<"])])
+def test_a_share_past_the_edge_of_the_forest_plot_leaves_an_arrowhead(tmp_path, level, arrows):
+    for variant, value in {"td3": 100, "acn": level}.items():
+        write_run(tmp_path, variant=variant, points=[(0, value), (100, value)])
+    figure = compare(tmp_path).plot_effects()
+    (ax,) = figure.axes
+    at_edge = {line.get_marker() for line in ax.lines if set(line.get_xdata()) & set(ax.get_xlim())}
+    assert sorted(at_edge) == arrows and ("arrowhead" in figure.get_supxlabel()) == bool(arrows)
+
+
 def test_files_go_to_output_dir(tmp_path):
     study = load_study(write_study(tmp_path / "runs", ["acn"], seeds=1), output_dir=tmp_path / "out")
     architectures.save_table1(study)

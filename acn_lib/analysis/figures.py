@@ -138,10 +138,12 @@ def forest(effects: pd.DataFrame, baseline: str = "td3") -> Figure:
     """A panel for each variant: its share on each task and pooled, at each budget, with 95% intervals."""
     variants, tasks = list(effects.variant.unique()), [*effects.task[effects.task != "all"].unique(), "all"]
     markers = dict(zip(sorted(effects.steps.unique()), "osD^v" * len(effects), strict=False))
-    ends = pd.concat([effects.share, effects.low, effects.high, pd.Series([0, 1.2])]).clip(-1, 3)
-    limits = ends.min() - 0.1, ends.max() + 0.1
+    ends = pd.concat([effects.share, effects.low, effects.high, pd.Series([0, 1.2])]).dropna()
+    limits = max(ends.min(), -1) - 0.1, min(ends.max(), 3) + 0.1
     caption = f"Score as a share of {baseline}'s: 0% is a random policy, and right of the dashed line is on par. "
     caption += "Bars: 95% intervals. An open marker has under three seeds a side, and no interval. "
+    if not ends.between(*limits).all():
+        caption += "An arrowhead stands for values past the edge. "
     caption += "Above each panel: seeds × steps."
     with style.panels(variants, caption, 2 if len(variants) in (2, 4) else 3) as (figure, axes):
         for ax, (variant, colour) in zip(axes, style.colours(variants).items(), strict=True):
@@ -153,6 +155,7 @@ def forest(effects: pd.DataFrame, baseline: str = "td3") -> Figure:
                 ax.hlines(y, rows.low, rows.high, color=colour, lw=1)
                 ax.scatter(rows.share, y, 16, fill, marker=marker, edgecolors=colour, zorder=3)
                 ax.plot([], [], marker, color="0.4", label=f"{budget} steps")
+                _mark_overflow(ax, rows, y, limits, colour)
                 lines.append(f"{pool.seeds} × {budget}, pool of {display.plural(pool.tasks, 'task')}")
             ax.axvline(1, color="0.2", lw=0.8)
             ax.axvline(1 - MARGIN, color="0.2", lw=0.6, ls="--")
@@ -163,3 +166,11 @@ def forest(effects: pd.DataFrame, baseline: str = "td3") -> Figure:
             ax.tick_params(labelleft=ax.get_subplotspec().is_first_col())  # type: ignore[union-attr]
             style.annotate(ax, "\n".join(lines))
     return figure
+
+
+def _mark_overflow(ax: Axes, rows: pd.DataFrame, y: pd.Series, limits: tuple[float, float], colour: Any) -> None:
+    """An arrowhead at the edge for each share or interval that goes past it."""
+    values, (left, right) = rows[["share", "low", "high"]], limits
+    for edge, arrow, is_past in (left, "<", values.min(axis=1) < left), (right, ">", values.max(axis=1) > right):
+        if is_past.any():
+            ax.plot([edge] * is_past.sum(), y[is_past], arrow, color=colour, markersize=4, clip_on=False)
