@@ -36,12 +36,7 @@ SHIPPED = {
         Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
         Block(["HalfCheetah-v5", "Ant-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
     ],
-    "architecture_grid": [
-        Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], [0], 100_000),
-        Block(PAPER_TASKS, ["td3-64", "td3-400", "td3-200-150"], [0, 1, 2], 300_000),
-        Block(["Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Walker2d-v5"], ["td3-600-450"], [0, 1, 2], 300_000),
-        Block(["Humanoid-v5"], ["td3-600-450"], [0, 1], 300_000),
-    ],
+    "architecture_grid": [Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], [0, 1, 2], 300_000)],
     "optimizer_reinit": [Block(PAPER_TASKS, EXPERIMENTS["optimizer_reinit"], [0, 1, 2], 300_000)],
     "controls": [Block(["HalfCheetah-v5", "Ant-v5", "Walker2d-v5"], EXPERIMENTS["controls"], [0, 1, 2], 300_000)],
 }
