@@ -51,6 +51,14 @@ def test_the_figure_draws_the_mean_a_band_the_seeds_and_published_scores(tmp_pat
     assert ax.texts[0].get_text() == "2 seeds × 100k steps" and "-v1" in figure.legends[0].texts[-1].get_text()
 
 
+def test_a_panel_says_others_only_of_several_variants(tmp_path):
+    for variant, seed in ("td3", 0), ("td3", 1), ("acn", 0):
+        write_run(tmp_path, variant=variant, seed=seed, points=[(0, 0), (100, 10)])
+    assert figures.paper_figure(load_study(tmp_path), 1).axes[0].texts[0].get_text() == "td3: 2 × 100\nacn: 1 × 100"
+    write_run(tmp_path, variant="acn-fixed", points=[(0, 0), (100, 10)])
+    assert figures.paper_figure(load_study(tmp_path), 1).axes[0].texts[0].get_text() == "td3: 2 × 100\nothers: 1 × 100"
+
+
 def test_seeds_tested_a_few_steps_apart_give_a_line_and_no_staircase(tmp_path):
     write_run(tmp_path, seed=0, points=[(0, 0), (101, 10), (205, 20), (300, 30), (400, 40)])
     write_run(tmp_path, seed=1, points=[(0, 0), (104, 30), (202, 40), (303, 50), (409, 60)], steps=400)

@@ -98,14 +98,18 @@ def _legend_names(runs: pd.DataFrame) -> dict[str, str]:
 
 
 def _scale(panel: pd.DataFrame, ends: Mapping[str, int]) -> str:
-    """The seeds and steps behind a panel. The commonest case comes last, with no name."""
+    """The seeds and steps behind a panel. The commonest case comes last, as "others" if several share it."""
     sharing: dict[str, list[str]] = {}
     for variant, end in ends.items():
         seeds = reaching(panel[panel.variant == variant], end).seed.nunique()
         sharing.setdefault(f"{display.plural(seeds, 'seed')} × {display.steps(end)} steps", []).append(variant)
     *rare, usual = sorted(sharing, key=lambda text: len(sharing[text])) or ["no finished runs"]
-    lines = [f"{', '.join(sharing[text])}: {text}" for text in rare] + [f"others: {usual}"]
-    return re.sub(" seeds?(?= ×)| steps$", "", "\n".join(lines), flags=re.MULTILINE) if rare else usual
+    if not rare:
+        return usual
+    if len(sharing[usual]) > 1:
+        sharing[usual] = ["others"]
+    lines = [f"{', '.join(sharing[text])}: {text}" for text in (*rare, usual)]
+    return re.sub(" seeds?(?= ×)| steps$", "", "\n".join(lines), flags=re.MULTILINE)
 
 
 def _draw_variant(ax: Axes, seeds: pd.DataFrame, x: str, window: int, color: Any, label: str) -> None:
