@@ -29,6 +29,14 @@ def test_a_score_is_the_mean_of_the_last_fifth_beside_the_last_test(tmp_path):
     assert (row.score, row.test_return) == (pytest.approx(30), 40)  # From 20 up to 40, and down to 20.
 
 
+def test_a_summary_across_tasks_takes_a_budget_that_both_sides_reach_on_most(tmp_path):
+    for task, longest in {"Ant-v5": 300, "Hopper-v5": 100, "Walker2d-v5": 100}.items():
+        write_run(tmp_path, task, points=[(0, 0), (100, 1000), (300, 2000)])
+        write_run(tmp_path, task, "acn", points=[(0, 0), (longest, 500)])
+    (row,) = compare(tmp_path).across_tasks.itertuples()
+    assert (row.steps, row.tasks) == (100, 3)
+
+
 def test_variants_are_compared_at_equal_steps(tmp_path):
     write_run(tmp_path, points=[(0, 0), (100, 10), (300, 999)])
     write_run(tmp_path, variant="acn", points=[(0, 0), (100, 25)])

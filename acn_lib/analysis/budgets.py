@@ -27,8 +27,9 @@ def reach(seeds: pd.DataFrame) -> int:
 
 
 def shared_budget(runs: pd.DataFrame) -> int:
-    """The largest budget that most of these tasks and variants reach. Of two, that is the smaller one's."""
-    return median_low([reach(seeds) for _, seeds in runs.groupby(["task", "variant"])] or [0])
+    """The largest budget that most variants reach together on most tasks. Of two, that is the smaller one's."""
+    by_task = [[reach(seeds) for _, seeds in panel.groupby("variant")] for _, panel in runs.groupby("task")]
+    return median_low([median_low(reaches) for reaches in by_task] or [0])
 
 
 def _given(runs: pd.DataFrame) -> set[int]:
