@@ -139,6 +139,15 @@ def test_the_shares_made_by_hand_are_the_librarys(tmp_path):
     found = execute(cells_of("20"), output_dir=tmp_path)
     library = found["shares"].query("variant == 'acn' and steps == @found['budget']").set_index("task").share
     assert found["means"].share.to_dict() == pytest.approx(library.drop("all").to_dict(), rel=1e-3)
+    assert found["pooled"].mean() == pytest.approx(library["all"], rel=1e-3)
+
+
+def test_the_pool_made_by_hand_leaves_out_a_task_with_too_few_seeds(tmp_path):
+    write_study(tmp_path, ["td3", "acn"], tasks=["Ant-v5", "Hopper-v5"])
+    write_study(tmp_path, ["td3", "acn"], lambda _, name: 300 if name == "acn" else 1000, 2, ["Walker2d-v5"])
+    found = execute(cells_of("20"), results_dir=tmp_path)
+    assert found["means"].share["Walker2d-v5"] < 0.5
+    assert found["pooled"].mean() == pytest.approx(found["shares"].query("task == 'all'").share.item(), rel=1e-3)
 
 
 def test_the_controls_are_shown_once_they_have_runs(tmp_path):
