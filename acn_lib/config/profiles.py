@@ -34,9 +34,7 @@ SHIPPED = {
     "main_comparison": [
         Block(PAPER_TASKS, EXPERIMENTS["main_comparison"], [0], 100_000),
         Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
-        Block(["HalfCheetah-v5", "Ant-v5", "Hopper-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
-        Block(["Walker2d-v5"], ["td3"], [3, 4, 5], 1_000_000),
-        Block(["Walker2d-v5"], ["acn"], [4, 5], 1_000_000),
+        Block(["HalfCheetah-v5", "Ant-v5", "Hopper-v5", "Walker2d-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
     ],
     "architecture_grid": [Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], [0, 1, 2], 300_000)],
     "optimizer_reinit": [Block(PAPER_TASKS, EXPERIMENTS["optimizer_reinit"], [0, 1, 2], 300_000)],

@@ -20,7 +20,9 @@ from acn_lib.experiments.spec import RunSpec
 
 START_SECONDS = 4
 MOST_GENERATIONS = 1000  # That are simulated.
-FALLING_SHARE = 0.45  # How much of its time limit an episode takes on average, on a task where the robot can fall.
+# A robot that can fall ends its episodes early, above all while it is a beginner, so more generations fit a budget.
+BEGINNER_STEPS = 300_000
+BEGINNER_SHARE, LATER_SHARE = 0.35, 0.7  # Of the time limit, in a mean episode of the shipped runs.
 
 
 def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], place: placement.Place) -> list[float]:
@@ -33,10 +35,17 @@ def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], place
         larger = replace(settings, hidden=(*settings.hidden[: MAX_DEPTH - 2], 96, 96), critic_hidden=None)
         first, second = (parameter_count((sizes[0], *one.hidden, sizes[1])) for one in (settings, larger))
         slope = max(_update_seconds(place[:2], sizes, larger) - updates[0], 0) / (second - first)
-        generations = min(int(steps / stride / (FALLING_SHARE if falls else 1)), MOST_GENERATIONS)
+        generations = min(generations_between(done, done + steps, stride, falls), MOST_GENERATIONS)
         updates += slope * np.maximum(_mean_sizes(settings, sizes, generations) - first, 0)
     tested = settings.test_episodes * task.longest_episode / max(settings.test_interval, stride)
     return list(START_SECONDS + steps * (settings.update_rate * updates + (1 + tested) * step))
+
+
+def generations_between(start: int, end: int, stride: int, falls: bool) -> int:
+    """How many generations to expect in these steps, if one with whole episodes takes ``stride``."""
+    early = min(end, BEGINNER_STEPS) - min(start, BEGINNER_STEPS)
+    whole_episode_steps = early / BEGINNER_SHARE + (end - start - early) / LATER_SHARE if falls else end - start
+    return int(whole_episode_steps / stride)
 
 
 @cache
