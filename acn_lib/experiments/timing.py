@@ -43,9 +43,10 @@ def seconds(spec: RunSpec, task: Task, done: int, hidden: tuple[int, ...], place
 
 def generations_between(start: int, end: int, stride: int, falls: bool) -> int:
     """How many generations to expect in these steps, if one with whole episodes takes ``stride``."""
+    if not falls:
+        return (end - start) // stride
     early = min(end, BEGINNER_STEPS) - min(start, BEGINNER_STEPS)
-    whole_episode_steps = early / BEGINNER_SHARE + (end - start - early) / LATER_SHARE if falls else end - start
-    return int(whole_episode_steps / stride)
+    return int((early / BEGINNER_SHARE + (end - start - early) / LATER_SHARE) / stride)
 
 
 @cache
