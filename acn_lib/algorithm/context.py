@@ -56,6 +56,7 @@ class Purpose(IntEnum):
     TEST = 5
     RANDOM_POLICY = 6
     DIAGNOSE = 7
+    RANDOM_STEPS = 8
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,14 @@ from acn_lib.config import ACNSettings
 
 
 def learning_rates(updates: int, settings: ACNSettings) -> NDArray[np.float64]:
-    """The step size of each update: constant, or falling along half a cosine."""
-    if settings.distill_optimizer == "adam-cosine":
-        return (
-            settings.distill_learning_rate
-            * (1 + np.cos(np.linspace(0, np.pi, updates, endpoint=False)))
-            / 2
-        )
-    return np.full(updates, settings.distill_learning_rate)
+    """The step size of each update. By default it falls in a straight line to 0."""
+    first = settings.distill_learning_rate
+    progress = np.linspace(0, 1, updates, endpoint=False)
+    if settings.distill_optimizer == "adam-cosine":  # It has a schedule of its own.
+        return first * (1 + np.cos(np.pi * progress)) / 2
+    if settings.distill_schedule == "linear":
+        return first * (1 - progress)
+    return np.full(updates, first)
 
 
 def distill(

@@ -14,7 +14,7 @@ from acn_lib.algorithm.context import Context, Purpose, check_finite
 from acn_lib.algorithm.mutation import DistillErrors, apply_operator
 from acn_lib.algorithm.network import Agent, Floats, Network, new_agent
 from acn_lib.algorithm.replay import Replay
-from acn_lib.algorithm.rollout import Episode, exploring, play_episode
+from acn_lib.algorithm.rollout import Episode, exploring, play_at_random, play_episode
 from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
 from acn_lib.config import ACNSettings
 from acn_lib.errors import UsageError
@@ -41,7 +41,9 @@ class Evolution:
     population: list[Individual]
     replay: Replay
     generation: int
-    generation_steps: int  # Environment steps that this generation's evaluation took.
+    generation_steps: (
+        int  # This generation's. The first one's include the random steps.
+    )
     env_steps: int
     updates: int
 
@@ -56,8 +58,9 @@ class Evolution:
 
 
 def start(context: Context[ACNSettings]) -> Evolution:
-    """Lines 1 and 2, then the first evaluation."""
+    """Lines 1 and 2, TD3's random steps, and then the first evaluation."""
     task, settings, replay = context.task, context.settings, context.new_replay()
+    play_at_random(replay, context)
     rngs = [
         context.rng(Purpose.INITIALISE, slot)
         for slot in range(settings.population_size)
@@ -69,7 +72,7 @@ def start(context: Context[ACNSettings]) -> Evolution:
         [Individual(agent, slot) for slot, agent in enumerate(agents)], context, 0
     )
     replay.add(transitions)
-    return Evolution(population, replay, 0, len(transitions), len(transitions), 0)
+    return Evolution(population, replay, 0, replay.added, replay.added, 0)
 
 
 def step(state: Evolution, context: Context[ACNSettings]) -> Evolution:

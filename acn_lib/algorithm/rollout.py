@@ -9,6 +9,7 @@ import numpy as np
 
 from acn_lib.algorithm.context import Context, Purpose
 from acn_lib.algorithm.network import Floats, Network
+from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.task import OWN_REWARD, Task
 from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import Settings
@@ -23,15 +24,18 @@ class Episode(NamedTuple):
     rows: Floats  # One for each step, as the replay stores them.
 
 
-def play_episode(task: Task, behaviour: Behaviour, rng: np.random.Generator) -> Episode:
-    """One whole episode, from a start that ``rng`` decides."""
+def play_episode(
+    task: Task, behaviour: Behaviour, rng: np.random.Generator, most: int | None = None
+) -> Episode:
+    """One episode of at ``most`` so many steps, from a start that ``rng`` decides."""
     stop_if_cancelled()
+    limits = most, task.episode_cap
     with task.borrow() as env:
         observation, _ = env.reset(seed=int(rng.integers(2**32)))
         states, actions = [task.state(observation)], []
         rewards, own_rewards = list[Any](), list[Any]()
         terminated = truncated = False
-        while not (terminated or truncated or len(rewards) == task.episode_cap):
+        while not (terminated or truncated or len(rewards) in limits):
             actions.append(action := behaviour(states[-1]).copy())
             if not math.isfinite(action @ action):
                 raise Diverged("an observation or an action was not finite")
@@ -72,6 +76,13 @@ def exploring(
 def uniformly_random(task: Task, rng: np.random.Generator) -> Behaviour:
     """Actions that ignore the state."""
     return lambda _: rng.uniform(-1, 1, task.action_size).astype(np.float32)
+
+
+def play_at_random(replay: Replay, context: Context[Settings]) -> None:
+    """Fill an empty replay with exactly ``random_steps`` steps of random actions."""
+    task, rng = context.task, context.rng(Purpose.RANDOM_STEPS)
+    while (left := context.settings.random_steps - replay.added) > 0:
+        replay.add(play_episode(task, uniformly_random(task, rng), rng, left).rows)
 
 
 def noiseless_returns(

@@ -1,5 +1,5 @@
 """Settings, variants and profiles, with their defaults and ranges, and values as people type them."""
 
-from acn_lib.config.settings import ALGORITHM_VERSION, SETTING_NAMES, ACNSettings, Settings, TD3Settings
+from acn_lib.config.settings import ALGORITHM_VERSION, FIRST_DEFAULTS, SETTING_NAMES, ACNSettings, Settings, TD3Settings
 
-__all__ = ["ALGORITHM_VERSION", "SETTING_NAMES", "ACNSettings", "Settings", "TD3Settings"]
+__all__ = ["ALGORITHM_VERSION", "FIRST_DEFAULTS", "SETTING_NAMES", "ACNSettings", "Settings", "TD3Settings"]

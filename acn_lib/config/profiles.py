@@ -29,16 +29,25 @@ class Block(NamedTuple):
     steps: int
 
 
-# The `desk` profile. A later block lengthens the runs of an earlier one.
-SHIPPED = {
+FIRST_SEEDS, LATER_SEEDS = [0, 1, 2], [3, 4, 5]
+SHORT_BASELINES = Block(["Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"], ["td3"], FIRST_SEEDS, 300_000)
+
+# The study that results/desk is for.
+DESK = {
     "main_comparison": [
-        Block(PAPER_TASKS, EXPERIMENTS["main_comparison"], [0], 100_000),
-        Block(PAPER_TASKS, ["td3", "acn"], [0, 1, 2], 300_000),
-        Block(["HalfCheetah-v5", "Ant-v5", "Hopper-v5", "Walker2d-v5"], ["td3", "acn"], [3, 4, 5], 1_000_000),
+        Block(PAPER_TASKS, ["td3", "acn"], LATER_SEEDS, 1_000_000),
+        Block(PAPER_TASKS, ["acn-fixed"], [3], 1_000_000),
+        SHORT_BASELINES,
     ],
-    "architecture_grid": [Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], [0, 1, 2], 300_000)],
-    "optimizer_reinit": [Block(PAPER_TASKS, EXPERIMENTS["optimizer_reinit"], [0, 1, 2], 300_000)],
-    "controls": [Block(["HalfCheetah-v5", "Ant-v5", "Walker2d-v5"], EXPERIMENTS["controls"], [0, 1, 2], 300_000)],
+    "architecture_grid": [Block(PAPER_TASKS, EXPERIMENTS["architecture_grid"], LATER_SEEDS, 1_000_000)],
+    "optimizer_reinit": [
+        Block(PAPER_TASKS, EXPERIMENTS["optimizer_reinit"][1:], FIRST_SEEDS, 300_000),
+        Block(PAPER_TASKS, ["td3"], LATER_SEEDS, 300_000),
+        SHORT_BASELINES,
+    ],
+    "controls": [
+        Block(["HalfCheetah-v5", "AntNoContact-v5", "Walker2d-v5"], EXPERIMENTS["controls"], LATER_SEEDS, 300_000)
+    ],
 }
 
 
@@ -50,5 +59,5 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
         steps = {"main_comparison": 200_000, "controls": 60_000}.get(experiment, 25_000)
         return [Block(["HalfCheetah-v5"], ["acn"] if is_main else variants, [0], steps)]
     if profile == "desk":
-        return SHIPPED[experiment]
+        return DESK[experiment]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]

@@ -11,6 +11,9 @@ from acn_lib.errors import UsageError
 ALGORITHM_VERSION = 1
 """Raised by any change that alters a run's numbers by more than rounding. It is part of a run's name."""
 
+FIRST_DEFAULTS: dict[str, dict[str, Any]] = {"acn": {"random_steps": 0, "distill_schedule": "constant"}}
+"""What a stored run had, for each setting that it does not mention. Run names are relative to these, too."""
+
 MAX_WIDTH = 8192
 MAX_DEPTH = 32
 
@@ -40,6 +43,7 @@ class Settings:
     policy_delay: int = setting(2, "Critic updates for each update of the actor and the targets", 1, 1000)
     exploration_noise: float = setting(0.1, "Standard deviation of the noise on collected actions", 0, 10)
     replay_capacity: int = setting(1_000_000, "Transitions that the replay holds", 1, 1_000_000_000)
+    random_steps: int = setting(10_000, "First steps, taken with uniformly random actions", 0, 1_000_000_000)
 
     test_interval: int = setting(5000, "Environment steps between tests", 1, 1_000_000_000)
     test_episodes: int = setting(10, "Noiseless episodes in a test", 1, 1000)
@@ -79,7 +83,6 @@ class TD3Settings(Settings):
 
     algorithm = "td3"
 
-    random_steps: int = setting(10_000, "First steps, taken with uniformly random actions", 0, 1_000_000_000)
     updates_per_step: float = setting(1.0, "Updates after an episode, for each of its steps", 0, 1000)
 
     # Appendix D.
@@ -105,7 +108,7 @@ class ACNSettings(Settings):
     node_counts: tuple[int, ...] = setting((4, 8, 16, 32), "How many nodes growth may add", 1, MAX_WIDTH)
     distill_updates: int = setting(500, "Updates that distil a parent into its grown child", 0, 100_000)
     distill_batch_size: int = setting(100, "Transitions in a distillation update", 1, 16_384)
-    distill_learning_rate: float = setting(0.1, "Step size of distillation", 1e-9, 10)
+    distill_learning_rate: float = setting(0.1, "First step size of distillation", 1e-9, 10)
     safe_mutation_batch_size: int = setting(1500, "States on which sensitivity is measured", 1, 100_000)
     safe_mutation_sd: float = setting(0.1, "Standard deviation of a mutation before scaling", 0, 10)
 
@@ -114,6 +117,7 @@ class ACNSettings(Settings):
     fitness_steps: int = setting(250, "Fewest steps behind a fitness", 1, 1_000_000)
     training_fraction: float = setting(0.5, "Updates of each child for each step of the generation", 0, 100)
     distill_optimizer: str = setting("sgd", "Optimiser of distillation", choices=("sgd", "adam", "adam-cosine"))
+    distill_schedule: str = setting("linear", "Whether its step size falls to 0", choices=("linear", "constant"))
     distill_clip: float = setting(1.0, "Largest gradient norm in SGD distillation; 0 is no limit", 0, 1000)
     sensitivity_floor: float = setting(0.01, "Smallest sensitivity that a mutation is divided by", 1e-9, 1000)
     safe_mutation_clip: float = setting(0.2, "Largest change of a parameter; 0 is no limit", 0, 1000)

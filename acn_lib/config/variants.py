@@ -22,17 +22,31 @@ VARIANTS: dict[str, Settings] = {
     "acn-no-safe-mutation": ACNSettings(safe_mutation_sd=0),
     "acn-no-selection": ACNSettings(tournament_size=1, elite_fraction=0),
     "td3-no-layernorm": TD3Settings(layer_norm=False),
+    "td3-small-actor": TD3Settings(hidden=(64,), critic_hidden=(400, 300)),
+    # Other readings of what the paper leaves open.
+    "acn-no-random-steps": ACNSettings(random_steps=0),
+    "acn-no-elite": ACNSettings(elite_fraction=0),
+    "acn-full-training": ACNSettings(training_fraction=1),
 }
 
-# The variants of each experiment. The controls are ours, and so is td3-64: ACN's start without evolution.
+# The variants of each experiment. The controls are ours, and so are td3-64 and td3-small-actor.
 EXPERIMENTS = {
     "main_comparison": ("td3", "acn-fixed", "acn"),
-    "architecture_grid": ("td3-64", "td3-400", "td3-200-150", "td3", "td3-600-450"),
+    "architecture_grid": ("td3-64", "td3-400", "td3-200-150", "td3", "td3-600-450", "td3-small-actor"),
     "optimizer_reinit": ("td3", "td3-reinit-optimizer", "td3-reinit-target", "td3-reinit-both"),
-    "controls": ("acn", "acn-no-selection", "acn-no-growth", "acn-no-distill", "acn-no-safe-mutation"),
+    "controls": (
+        "acn",
+        "acn-no-selection",
+        "acn-no-growth",
+        "acn-no-distill",
+        "acn-no-safe-mutation",
+        "acn-no-random-steps",
+        "acn-no-elite",
+        "acn-full-training",
+    ),
 }
 
-PAPER_TASKS = ("Hopper-v5", "Ant-v5", "HalfCheetah-v5", "Humanoid-v5", "Walker2d-v5")
+PAPER_TASKS = ("Hopper-v5", "AntNoContact-v5", "HalfCheetah-v5", "HumanoidNoContact-v5", "Walker2d-v5")
 
 
 def family(env: str) -> str:

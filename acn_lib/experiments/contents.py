@@ -13,6 +13,8 @@ from unittest import mock
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from acn_lib.config.variants import PAPER_TASKS
+
 
 def named_files(arguments: Mapping[str, Any]) -> dict[str, Path]:
     paths = {name: Path(value).expanduser() for name, value in arguments.items() if isinstance(value, str | Path)}
@@ -24,7 +26,8 @@ def stock_registry() -> dict[str, EnvSpec]:
     """The tasks as Gymnasium itself registers them."""
     with mock.patch.dict(gym.registry, clear=True):
         runpy.run_path(gym.envs.__file__)
-        return dict(gym.registry)
+        stock = dict(gym.registry)
+    return stock | {name: gym.spec(name) for name in PAPER_TASKS if name not in stock}
 
 
 def own_registration(env_id: str) -> EnvSpec | None:

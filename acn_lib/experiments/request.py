@@ -87,7 +87,11 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
         raise UsageError(f"steps={given['steps']} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
     blocks = blocks_of(experiment, profile)
     envs = blocks[0].envs if given["envs"] is None else [task_id(env) for env in parsing.items("envs", given["envs"])]
-    names = blocks[0].variants if given["variants"] is None else parsing.items("variants", given["variants"])
+    names = (
+        [name for one in blocks for name in one.variants]
+        if given["variants"] is None
+        else parsing.items("variants", given["variants"])
+    )
     variants = [
         fields | {"env_kwargs": env_kwargs}
         for changes, env_kwargs in map(_split_overrides, _combinations(given["overrides"], given["grid"]))
@@ -101,7 +105,7 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
         ]
         budgets = {seed: block.steps for block in own or blocks[:1] for seed in block.seeds}
         for seed in budgets if given["seeds"] is None else parse_seeds(given["seeds"]):
-            steps = budgets.get(seed, budgets[0]) if given["steps"] is None else given["steps"]
+            steps = budgets.get(seed, blocks[0].steps) if given["steps"] is None else given["steps"]
             specs.append(RunSpec(env, seed=seed, steps=steps, **fields))
     if len(specs) > MAX_RUNS:
         raise UsageError(f"That is {len(specs):,} runs, and one call takes up to {MAX_RUNS:,}. Split it by seeds.")

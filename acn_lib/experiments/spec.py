@@ -8,7 +8,7 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
-from acn_lib.config import ALGORITHM_VERSION, Settings, parsing
+from acn_lib.config import ALGORITHM_VERSION, FIRST_DEFAULTS, Settings, parsing
 from acn_lib.config.variants import configure, variant
 from acn_lib.errors import UsageError
 from acn_lib.experiments import contents
@@ -72,7 +72,7 @@ class RunSpec:
         return [f"{self.env} {caveat}." for caveat in found]
 
     def folder(self, results_dir: Path) -> RunFolder:
-        """Only settings that differ from the defaults enter the name, so a new setting renames nothing."""
+        """Only settings that differ from their first defaults enter the name, so a new setting renames nothing."""
         identity = {
             "env": self.env,
             "env_kwargs": {
@@ -81,7 +81,9 @@ class RunSpec:
             },
             "algorithm": self.settings.algorithm,
             "algorithm_version": ALGORITHM_VERSION,
-            "settings": self.settings.differences(type(self.settings)()),
+            "settings": self.settings.differences(
+                type(self.settings)(**FIRST_DEFAULTS.get(self.settings.algorithm, {}))
+            ),
         } | {one.role: one.digest for one in self.functions}
         plain = RunFolder.of(results_dir, self.env, self.variant, identity, self.seed)
         if not self.contents or self._was_stored_in(plain):

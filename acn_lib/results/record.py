@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
+from acn_lib.config import FIRST_DEFAULTS
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, read_bytes, to_json
 
@@ -91,9 +92,18 @@ class Record:
             for key in fields(Record):
                 if key.type in (int, str) and key.name in stored and not isinstance(stored[key.name], key.type):
                     raise TypeError(f"its {key.name} is {stored[key.name]!r}")
+            _migrate(stored)
             return cls(**{key.name: stored[key.name] for key in fields(Record) if key.name in stored}, **more)
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError) as error:
             raise UsageError(f"{display_path(file)} is damaged, or is not the record of a run: {error}.") from None
+
+
+def _migrate(stored: Row) -> None:
+    """A run from before a setting existed had that setting's first default, and is labelled with it."""
+    first = FIRST_DEFAULTS.get(stored["algorithm"], {})
+    unmentioned = {name: value for name, value in first.items() if name not in stored["settings"]}
+    stored["settings"] |= unmentioned
+    stored["overrides"] |= unmentioned
 
 
 def check_version(found: int, newest: int, path: Path) -> None:
