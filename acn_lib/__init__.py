@@ -4,11 +4,7 @@ The names in ``__all__`` are public. They are imported on first use, so that ana
 torch, Numba or MuJoCo.
 """
 
-import sys
 from importlib import import_module
-from importlib.abc import Loader
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from acn_lib.errors import UsageError
@@ -28,14 +24,6 @@ _HOMES = {
     "results.importing": ("import_run",),
 }
 
-_FORWARDED = {
-    "acn_lib.environments": "acn_lib.policy.environments",
-    "acn_lib.experiments.summary": "acn_lib.notebook.summary",
-    "acn_lib.pictures": "acn_lib.notebook.pictures",
-    "acn_lib.threads": "acn_lib.algorithm.threads",
-    "acn_lib.variants": "acn_lib.config.variants",
-}
-
 
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
@@ -46,16 +34,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
-
-
-class _Forwarder(Loader):
-    """Lets programs import a module by the other path that `_FORWARDED` gives it."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _FORWARDED else None
-
-    def exec_module(self, placeholder: ModuleType) -> None:
-        sys.modules[placeholder.__name__] = import_module(_FORWARDED[placeholder.__name__])
-
-
-sys.meta_path.append(_Forwarder())

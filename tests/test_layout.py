@@ -1,4 +1,4 @@
-"""Released import paths work, and the docs name what exists."""
+"""The analysis stays light, and the docs name what exists."""
 
 import ast
 import re
@@ -19,12 +19,6 @@ from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-
-
-@pytest.mark.parametrize("path", ["environments", "experiments.summary", "pictures", "threads", "variants"])
-def test_a_forwarded_path_gives_the_module_itself(path):
-    module = import_module(f"acn_lib.{path}")
-    assert module.__name__ != f"acn_lib.{path}" and module is sys.modules[module.__name__]
 
 
 def test_analysis_loads_neither_torch_nor_numba_nor_mujoco():

@@ -1,9 +1,7 @@
 """The notebooks in a reader's hands: real kernels, other values, cells that run twice, and the stop button."""
 
-import ast
 import json
 from contextlib import contextmanager
-from pathlib import Path
 from threading import Event, Thread
 
 import nbformat
@@ -13,8 +11,6 @@ from jupyter_client.manager import start_new_kernel
 from synthetic import write_run, write_study
 
 from acn_lib.config.variants import EXPERIMENTS
-
-RELEASED = json.loads((Path(__file__).parent / "stored/released-notebooks.json").read_text())
 
 
 def cells_of(number):
@@ -167,13 +163,3 @@ def test_the_analysis_takes_a_folder_with_one_run(variant, tmp_path):
     assert (tmp_path / "figures/figure1.png").exists() and "not enough data" in (
         tmp_path / "tables/claims.md"
     ).read_text()
-
-
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_released_notebook_finds_its_imports_and_its_analysis_runs(name, tmp_path):
-    if name[0] == "2":
-        write_study(tmp_path, ["td3", "acn", "td3-400", "td3-reinit-both"], tasks=["Ant-v5"])
-        assert execute(RELEASED[name], results_dir=tmp_path)["study"].root == tmp_path
-    else:
-        nodes = [node for cell in RELEASED[name] for node in ast.parse(cell).body if isinstance(node, ast.ImportFrom)]
-        assert {name.name for node in nodes for name in node.names} <= execute(map(ast.unparse, nodes)).keys()
