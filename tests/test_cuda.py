@@ -43,7 +43,10 @@ def test_a_mixed_population_matches_the_cpu(name):
 
 
 def test_the_card_passes_the_trial_at_400_300():
-    assert trial.try_card("cuda:0") > 0 and torch.get_float32_matmul_precision() == "highest"
+    card = trial.try_card("cuda:0")
+    assert card.memory > 0
+    assert card.graph_problem is None
+    assert torch.get_float32_matmul_precision() == "highest"
 
 
 def test_a_phase_never_synchronises():

@@ -26,7 +26,7 @@ def box(monkeypatch, tmp_path):
     def try_card(function, device):
         if isinstance(machine.card, Exception):
             raise machine.card
-        return machine.card
+        return trial.CardTrial(machine.card, None)
 
     def update_seconds(choice, *_):
         return 1e-3 if choice[1] == "cpu" else 5e-5 * machine.pace

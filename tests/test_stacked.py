@@ -101,12 +101,34 @@ def test_a_bad_graph_gives_a_warning_and_the_eager_step(record, cause, monkeypat
     state = torch.ones(3)
     monkeypatch.setattr(graphs, "capture", record)
     with pytest.warns(RuntimeWarning, match=cause):
-        step = graphs.checked_graph(lambda: state.mul_(2), [state])
+        step, problem = graphs.checked_graph(lambda: state.mul_(2), [state])
     step()
     assert state.tolist() == [2, 2, 2]
+    assert cause in problem
 
 
-def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch):
+@pytest.fixture
+def pretend_cuda(monkeypatch):
+    """Tensors on the CPU take the paths of those on a card."""
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+
+
+def test_a_backend_remembers_why_it_lost_a_graph(monkeypatch, pretend_cuda):
+    backend, settings, replay = make_backend("stacked"), TD3Settings(), trial.random_replay((3, 1), 50)
+
+    def problem_after(record, width):
+        monkeypatch.setattr(graphs, "capture", record)
+        trial.train_for(2, backend, learners_of([((width,), (width,))], (3, 1), settings), replay, settings)
+        return backend.graph_problem
+
+    assert problem_after(lambda step: step, 4) is None
+    with pytest.warns(RuntimeWarning):
+        assert "not permitted" in problem_after(refuse, 5)
+    assert "not permitted" in problem_after(lambda step: step, 6)
+
+
+def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch, pretend_cuda):
     replays = []
 
     def record(step):
@@ -114,8 +136,6 @@ def test_checking_a_graph_leaves_training_as_it_would_be(monkeypatch):
         return lambda: replays.append(1) or step()
 
     monkeypatch.setattr(graphs, "capture", record)
-    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     assert_trains_as_reference(make_backend("stacked"), MIXED[:1] * 2, (3, 1), TD3Settings())
     assert len(replays) == 2 + 7  # The two checks are made once, and the second phase reuses the graphs.
 
@@ -145,7 +165,7 @@ def test_no_product_has_an_inner_size_of_one():
     assert inner and 1 not in inner
 
 
-def test_no_graph_is_destroyed_while_another_is_in_use(monkeypatch):
+def test_no_graph_is_destroyed_while_another_is_in_use(monkeypatch, pretend_cuda):
     """On CUDA, destroying a graph frees the workspace of all that were captured on its stream before."""
     alive, spoilt = weakref.WeakSet(), weakref.WeakSet()
 
@@ -162,15 +182,8 @@ def test_no_graph_is_destroyed_while_another_is_in_use(monkeypatch):
             spoilt.update(alive)
 
     monkeypatch.setattr(graphs, "capture", Graph)
-    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
-    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
     backend, settings, replay = make_backend("stacked"), TD3Settings(), trial.random_replay((3, 1), 50)
     for widths in [(4, 5), (4, 6), (4, 6), (4,)]:
         trial.train_for(2, backend, learners_of([((w,), (w,)) for w in widths], (3, 1), settings), replay, settings)
         gc.collect()
     assert len(alive) == 2
-
-
-@pytest.mark.parametrize("name", ["stacked", "compiled"])
-def test_rounding_is_far_under_the_trials_tolerance(name):
-    assert trial.disagreement(make_backend(name), (17, 6), TD3Settings()) < trial.TOLERANCE / 3

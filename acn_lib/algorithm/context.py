@@ -25,6 +25,8 @@ class Backend(Protocol):
 
     name: str
     device: str
+    # Why updates on a GPU run without their CUDA graph, and so more slowly, if they do.
+    graph_problem: str | None
 
     def train(
         self, phases: Sequence[Phase], replay: Replay, settings: Settings

@@ -12,6 +12,7 @@ class ReferenceBackend:
     """One learner after another: at these sizes torch holds the GIL, so threads would gain nothing."""
 
     name = "reference"
+    graph_problem: str | None = None
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device

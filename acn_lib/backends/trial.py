@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,13 @@ from acn_lib.errors import UsageError
 TOLERANCE = 0.01  # Of `disagreement`. Rounding gives far less, and a wrong formula far more.
 
 Sizes = tuple[int, int]  # Of a state and an action.
+
+
+class CardTrial(NamedTuple):
+    """What a card that passed its trial has to offer."""
+
+    memory: int  # Free bytes.
+    graph_problem: str | None  # Why it runs without CUDA graphs, if it does.
 
 
 def random_replay(sizes: Sizes, rows: int = 2000, seed: int = 0) -> Replay:
@@ -48,12 +56,24 @@ def train_for(updates: int, backend: Backend, learners: list[Learner], replay: R
 def seconds_per_update(
     backend: Backend, sizes: Sizes, settings: Settings, count: int = 1, budget: float = 0.1
 ) -> float:
-    """The time of one learner's update when ``count`` train together, from about ``budget`` seconds of them."""
-    learners, replay, updates = fresh_learners(sizes, settings, count), random_replay(sizes), 2
-    train_for(updates, backend, learners, replay, settings)  # The first call compiles.
-    while (seconds := train_for(updates, backend, learners, replay, settings)) < budget / 2:
-        updates *= 4
-    return seconds / updates / count
+    """The time of one learner's update when ``count`` train together, from about ``budget`` seconds of them.
+
+    It is the difference between a long call and a short one, so what every call costs, such as loading the
+    networks onto a card, does not count.
+    """
+    learners, replay = fresh_learners(sizes, settings, count), random_replay(sizes)
+
+    def seconds_for(updates: int) -> float:
+        return train_for(updates, backend, learners, replay, settings)
+
+    few = settings.policy_delay  # Whole rounds, so that each call has its share of the actor's steps.
+    seconds_for(few)  # The first call compiles, or captures its graphs.
+    short = min(seconds_for(few), seconds_for(few))
+    many = 4 * few
+    # A difference smaller than the short call itself could be all noise.
+    while (extra := seconds_for(many) - short) < max(budget / 2, short):
+        many *= 4
+    return extra / (many - few) / count
 
 
 def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: int = 6) -> float:
@@ -71,10 +91,12 @@ def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: in
     return float(np.abs(ours - wanted).mean() / np.abs(wanted - start).mean())
 
 
-def try_card(device: str) -> int:
-    """A card's free memory, once a few updates on it have agreed with the specification."""
+def try_card(device: str) -> CardTrial:
+    """Make a few updates on a card, and refuse it unless they agree with the specification."""
     if not torch.cuda.is_available():
         raise UsageError("this build of torch cannot use the card or its driver")
-    if not (gap := disagreement(make_backend("stacked", device), (17, 6), TD3Settings())) <= TOLERANCE:
+    backend = make_backend("stacked", device)
+    gap = disagreement(backend, (17, 6), TD3Settings())
+    if not gap <= TOLERANCE:  # A NaN fails too.
         raise UsageError(f"its updates differ from the reference's by {gap:.1%}")
-    return torch.cuda.mem_get_info(device)[0]
+    return CardTrial(torch.cuda.mem_get_info(device)[0], backend.graph_problem)

@@ -57,7 +57,7 @@ def survey(backend: str, device: str) -> tuple[list[Card], str]:
     )
     for name in [name for name in present if device in ("auto", "cuda", name)]:
         try:
-            cards.append(Card(name, elsewhere(trial.try_card, name), 1 if is_exclusive else 2))
+            cards.append(Card(name, elsewhere(trial.try_card, name).memory, 1 if is_exclusive else 2))
         except Exception as error:
             why = f"a trial on {name} failed ({describe_error(error)})"
     if device != "auto" and not cards:

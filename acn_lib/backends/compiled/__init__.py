@@ -24,6 +24,7 @@ class CompiledBackend:
 
     name = "compiled"
     device = "cpu"
+    graph_problem: str | None = None
 
     def __init__(self, threads: Threads, skip_zeros: bool = True) -> None:
         """Without ``skip_zeros`` every layer is dense, which the benchmark measures for comparison."""

@@ -61,5 +61,6 @@ class StackedBackend(CompiledBackend):
             stack = self._stacks[key]
             stack.load([phase.learner for phase in group])
             stack.train(zip(*(phase.batches for phase in group), strict=True))
+            self.graph_problem = self.graph_problem or stack.graph_problem
         for key, group in groups.items():
             self._stacks[key].store([phase.learner for phase in group])

@@ -38,8 +38,11 @@ def capture(step: Step) -> Step:
     return graph.replay
 
 
-def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> Step:
-    """A replay of ``step`` if one gives the same ``state`` as it does, or else ``step``. The state is put back."""
+def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> tuple[Step, str | None]:
+    """A replay of ``step`` if one gives the same ``state`` as it does, or else ``step`` and the reason.
+
+    The state is put back.
+    """
     before = [tensor.clone() for tensor in state]
 
     def restore() -> None:
@@ -54,7 +57,7 @@ def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> Step:
         restore()
         replay()
         if all(torch.allclose(*pair, rtol=1e-4, atol=1e-6, equal_nan=True) for pair in zip(state, wanted, strict=True)):
-            return replay
+            return replay, None
         _SPOILT.append(replay)
         problem = "its first replay differed from the eager step"
     except torch.OutOfMemoryError:
@@ -64,4 +67,4 @@ def checked_graph(step: Step, state: Sequence[torch.Tensor]) -> Step:
     finally:
         restore()
     warnings.warn(f"Training goes on without a CUDA graph, more slowly, since {problem}.", RuntimeWarning, stacklevel=2)
-    return step
+    return step, problem

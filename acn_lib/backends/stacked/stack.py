@@ -71,6 +71,7 @@ class Stack:
         self._cursor = torch.zeros(1, dtype=torch.int64, device=device)  # The next update within the chunk.
         self._steps: dict[bool, Step] = {}  # Without the actor's update, and with it.
         self._first = self._updates = 0  # The first learner's count of updates, when loaded and now.
+        self.graph_problem: str | None = None
 
     def load(self, learners: Sequence[Learner]) -> None:
         for networks, arrays in zip((self._actors, self._critics), _arrays(learners), strict=True):
@@ -106,9 +107,12 @@ class Stack:
             learner.actor_steps += self._updates // delay - self._first // delay
 
     def _prepare(self, with_actor: bool) -> Step:
-        step, both = partial(self._update, with_actor), (self._actors, self._critics)
-        state = [self._cursor, *(tensor for networks in both for tensor in (networks.state, networks.steps))]
-        return checked_graph(step, state) if self.rows.is_cuda else step
+        step: Step = partial(self._update, with_actor)
+        if self.rows.is_cuda:
+            state = [self._cursor, self._actors.state, self._actors.steps, self._critics.state, self._critics.steps]
+            step, problem = checked_graph(step, state)
+            self.graph_problem = self.graph_problem or problem
+        return step
 
     @torch.enable_grad()
     def _update(self, with_actor: bool) -> None:
