@@ -1,6 +1,7 @@
 """`evolve`: one run on any task, from Python."""
 
 import inspect
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -14,7 +15,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from acn_lib import display
 from acn_lib.algorithm.evolution import Evolution, Individual
 from acn_lib.algorithm.threads import Threads
 from acn_lib.analysis.evolution_figures import run_figure
@@ -179,12 +179,16 @@ def _task_name(env: Any, name: str | None, saved: bool) -> str:
 
 def _warnings(spec: RunSpec, task: CheckedTask, folder: RunFolder | None) -> Iterator[str]:
     yield from spec.caveats(task)
-    if spec.settings.algorithm == "acn" and spec.steps <= FEW_GENERATIONS * (stride := costs.stride(spec, task)):
-        yield (
-            f"A generation takes {stride:,} steps once episodes reach the time limit, so {spec.steps:,} steps may "
-            f"allow only {display.plural(-(-spec.steps // stride), 'generation')}. Give more steps or a smaller "
-            "population_size."
-        )
+    if spec.settings.algorithm == "acn":
+        at_random, stride = spec.settings.random_steps, costs.stride(spec, task)
+        generations = math.ceil((spec.steps - at_random) / stride)
+        if generations <= FEW_GENERATIONS:
+            outcome = f"allow only {generations} generations" if generations > 1 else "end before any training"
+            yield (
+                f"A generation takes {stride:,} steps once episodes reach the time limit, and {at_random:,} random "
+                f"steps come first. So {spec.steps:,} steps may {outcome}. Give more steps, fewer random_steps or a "
+                "smaller population_size."
+            )
     if folder and folder.is_locked():
         yield f"Waiting for another process that is working in {display_path(folder.path)}."
     elif folder and (shorter := folder.result()) and folder.checkpoint_steps() is None:

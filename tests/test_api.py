@@ -50,7 +50,7 @@ def test_a_result_has_the_files_columns_and_loads_again_as_it_was(variant, tmp_p
     result = evolve(variant=variant, results_dir=tmp_path, progress=True)
     assert "400 of 400 steps, return" in capsys.readouterr().out
     assert (list(result.curve), list(result.generations)) == (list(CURVE_COLUMNS), list(GENERATION_COLUMNS))
-    assert (result.status, len(result.generations)) == ("complete", 20 if variant == "acn" else 0)
+    assert (result.status, len(result.generations)) == ("complete", 16 if variant == "acn" else 0)
     assert result.plot().axes[0].lines[0].get_ydata().tolist() == result.curve.test_return.tolist()
 
     again = evolve(variant=variant, results_dir=tmp_path)
@@ -107,7 +107,7 @@ def test_sigterm_saves_the_run_and_still_ends_the_program(tmp_path):
 def test_a_callback_sees_each_test_and_stops_the_run_with_its_policy_saved(tmp_path):
     seen = []
     result = evolve(steps=800, results_dir=tmp_path, callback=lambda now: seen.append(now) or len(now.curve) == 3)
-    assert [one.curve.env_steps.iloc[-1] for one in seen] == [80, 240, 400] and seen[0].status == "running"
+    assert [one.curve.env_steps.iloc[-1] for one in seen] == [160, 240, 400] and seen[0].status == "running"
     assert (result.status, result.record["env_steps"]) == ("stopped", 400)
     assert acn_lib.load_policy(result.path).to_bytes() == result.policy.to_bytes() == evolve().policy.to_bytes()
     assert acn_lib.load_runs(tmp_path).empty
@@ -164,7 +164,9 @@ def test_divergence_is_a_result():
 
 def test_warnings_about_few_generations_and_no_time_limit():
     with pytest.warns(UserWarning, match="only 2 generations"):
-        evolve(steps=100)
+        evolve(steps=180)
+    with pytest.warns(UserWarning, match="10,000 random steps come first.*before any training"):
+        evolve(steps=100, random_steps=10_000)
     with pytest.warns(UserWarning, match="no time limit, so its episodes end after 1,000 steps"):
         assert evolve("toys:Endless-v0", 1, "td3", updates_per_step=0).record["env_steps"] == 1000
 

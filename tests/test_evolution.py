@@ -41,7 +41,7 @@ def test_tournaments_have_size_three_and_are_independent():
 
 
 def test_fitness_is_the_mean_return_of_whole_episodes():
-    state = evolution.start(context_of(fitness_steps=50))
+    state = evolution.start(context_of(fitness_steps=50, random_steps=0))
     assert state.env_steps == 4 * 60
     returns = state.replay.rows[:240, 4].reshape(4, 60).sum(axis=1) / 3
     assert [one.fitness for one in state.population] == pytest.approx(returns, rel=1e-5)
@@ -57,8 +57,17 @@ def test_each_child_trains_afresh_for_half_the_generations_steps(monkeypatch):
             seen.append((fresh, sum(len(chunk.indices) for chunk in batches)))
 
     monkeypatch.setattr(context.backend, "train", spy)
-    assert evolution.step(evolution.start(context), context).updates == 3 * 40
-    assert seen == [(True, 40)] * 3
+    assert evolution.step(evolution.step(evolution.start(context), context), context).updates == 3 * (80 + 40)
+    assert seen == [(True, 80)] * 3 + [(True, 40)] * 3  # The random steps count towards the first phase.
+
+
+def test_random_steps_come_first_and_the_population_is_judged_by_its_own_actors():
+    plain, state = (evolution.start(context_of(random_steps=count)) for count in (0, 1010))
+    assert state.env_steps == state.generation_steps == len(state.replay) == 1010 + 80
+    assert stats.kstest(state.replay.rows[:1010, 2:4].ravel(), stats.uniform(-1, 2).cdf).pvalue > 0.01
+    assert state.replay.rows[1009, 5] == 1  # The episode that was cut short did not end in a fall.
+    assert np.array_equal(state.replay.rows[1010:1090], plain.replay.rows[:80])
+    assert [one.fitness for one in state.population] == [one.fitness for one in plain.population]
 
 
 @pytest.mark.parametrize(("size", "elite"), [(20, 1), (21, 2), (60, 3), (2, 1)])

@@ -8,6 +8,7 @@ from scipy import stats
 from toys import context_of, flat
 
 from acn_lib.algorithm import mutation
+from acn_lib.algorithm.distillation import learning_rates
 from acn_lib.algorithm.network import Network
 from acn_lib.algorithm.td3 import Learner
 from acn_lib.backends import make_backend, trial
@@ -77,6 +78,11 @@ def test_distillation_brings_a_child_back_to_its_parent():
     states = REPLAY.rows[:, :2]
     assert np.mean((child.actor(states) - parent.actor(states)) ** 2) == pytest.approx(actor_after, rel=0.5)
     assert np.array_equal(flat(parent), before)
+
+
+def test_distillations_rate_falls_in_a_straight_line_unless_it_is_constant():
+    assert learning_rates(4, ACNSettings()) == pytest.approx([0.1, 0.075, 0.05, 0.025])
+    assert learning_rates(4, ACNSettings(distill_schedule="constant")) == pytest.approx([0.1] * 4)
 
 
 def test_growth_stops_at_max_parameters():

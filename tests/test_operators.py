@@ -49,7 +49,7 @@ def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
         return results[-1]
 
     def quick(options):
-        return {} if options.get("variant") == "td3" else {"population_size": 3, "fitness_steps": 1}
+        return {} if options.get("variant") == "td3" else {"population_size": 3, "fitness_steps": 1, "random_steps": 0}
 
     monkeypatch.setattr(acn_lib, "evolve", shortened)
     monkeypatch.setattr(acn_lib.Result, "plot", lambda _: None)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
-from toys import SMALL
+from toys import small
 
 from acn_lib.algorithm import baseline
 from acn_lib.config.variants import configure
@@ -22,7 +22,7 @@ CHANGES = {"replay_capacity": 130, "growth_probability": 0.5, "reinit_optimizer"
 
 
 def finish(root, variant, steps, **options):
-    spec = RunSpec("Point-v0", *configure(variant, SMALL | CHANGES), 0, steps)
+    spec = RunSpec("Point-v0", *configure(variant, small(variant) | CHANGES), 0, steps)
     execute(spec, folder := spec.folder(root), Options(device="cpu", **options))
     return folder
 
@@ -122,7 +122,7 @@ def test_a_checkpoint_from_the_future_is_refused(tmp_path):
 
 def test_tests_come_at_the_start_after_each_interval_and_at_the_end(tmp_path):
     folder = finish(tmp_path, "acn", 700)
-    assert SavedRun.at(folder.path).curve.env_steps.tolist() == [80, 240, 400, 640, 720]
+    assert SavedRun.at(folder.path).curve.env_steps.tolist() == [160, 240, 400, 640, 720]
 
 
 def test_a_resumed_run_that_diverges_before_its_next_test_publishes_the_tested_actor(tmp_path, monkeypatch):

@@ -16,17 +16,19 @@ from acn_lib.algorithm import baseline, evolution
 from acn_lib.algorithm.rollout import noiseless_returns
 from acn_lib.config import ALGORITHM_VERSION, ACNSettings, TD3Settings
 from acn_lib.results.checkpoint import Checkpoints
+from acn_lib.results.reading import SavedRun
 from acn_lib.results.record import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 NUMBERS = STORED / f"algorithm-{ALGORITHM_VERSION}.json"
+AS_RELEASED = {"random_steps": 0, "distill_schedule": "constant"}  # ACN in formats 1 and 2.
 FORMATS = sorted(STORED.glob("format-*"))
 
 
 def numbers(backend):
     """A few updates of every kind, after which rounding on another CPU has had no time to grow."""
     changes = {"growth_probability": 0.6, "add_layer_probability": 0.5, "training_fraction": 0.04, "distill_updates": 3}
-    acn = context_of(backend=backend, population_size=8, **changes)
+    acn = context_of(backend=backend, population_size=8, **changes | AS_RELEASED)
     state = evolution.step(evolution.start(acn), acn)
     assert {one.mutation for one in state.population} == {"initial", "safe_mutation", "add_nodes", "add_layer"}
     td3 = context_of("td3-reinit-both", backend=backend, updates_per_step=0.2, random_steps=25, reinit_interval=5)
@@ -60,7 +62,7 @@ def test_the_current_format_is_among_the_stored():
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
 def test_stored_results_policies_and_checkpoints_open_whole(folder):
-    assert compare(folder).intervals[["variant", "steps", "seeds"]].to_numpy().tolist() == [["acn", 400, 1]]
+    assert compare(folder).effects[["steps", "seeds"]].iloc[0].tolist() == [400, 1]
     runs = sorted(folder.glob("runs/*/*/seed-0"))
     assert len(runs) == 2
     for run in runs:
@@ -79,12 +81,24 @@ def test_a_stored_run_is_found_by_its_name_and_goes_on(variant, folder, tmp_path
     root = shutil.copytree(folder, tmp_path / "results")
     result = toy_run(variant, 480, root)
     assert len(list(root.glob("runs/*/*"))) == 2 and result.curve.env_steps.tolist()[-2:] == [400, 480]
-    assert result.curve.wall_seconds[0] == load_runs(folder).query("variant == @variant").wall_seconds.iloc[0]
+    assert result.curve.wall_seconds[0] == SavedRun.at(folder / result.path.relative_to(root)).curve.wall_seconds[0]
+    assert result.curve.test_return.tolist() == pytest.approx(toy_run(variant, 480, None).curve.test_return, rel=0.05)
+
+
+@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+def test_a_stored_acn_run_is_labelled_with_its_two_old_values_and_pools_with_no_new_one(folder, tmp_path):
+    root = shutil.copytree(folder, tmp_path / "results")
+    evolve("toys:Point-v0", 400, 1, results_dir=root, progress=False, **small("acn"))
+    (old,) = set(load_runs(root).query("seed == 0 and variant.str.startswith('acn')").variant)
+    assert "random_steps=0" in old and "distill_schedule=constant" in old
+    assert old not in set(load_runs(root).query("seed == 1").variant)
 
 
 def toy_run(variant, steps, root):
     options = {"results_dir": root, "keep_checkpoint": True, "progress": False, "device": "cpu"}
-    return evolve("toys:Point-v0", steps, variant=variant, **options, **small(variant))
+    return evolve(
+        "toys:Point-v0", steps, variant=variant, **options, **small(variant) | (AS_RELEASED if variant == "acn" else {})
+    )
 
 
 if __name__ == "__main__":

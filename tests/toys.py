@@ -34,7 +34,8 @@ LEARNS = {"fitness_steps": 60, "batch_size": 64, "learning_rate": 0.003, "discou
 def small(variant, **changes):
     """The settings of `SMALL` that this variant reads."""
     own = configure(variant, {})[1]
-    return {name: value for name, value in SMALL.items() if hasattr(own, name)} | changes
+    start = {"random_steps": 80} if own.algorithm == "acn" else {}  # As long as a generation, for round numbers.
+    return {name: value for name, value in SMALL.items() if hasattr(own, name)} | start | changes
 
 
 class Point(gym.Env):
@@ -96,7 +97,7 @@ for fault in ("nan", "raises", "dies"):
 
 
 def context_of(variant="acn", env="Point-v0", backend="compiled", threads=1, seed=0, **changes):
-    settings, pool = configure(variant, SMALL | changes)[1], Threads(threads)
+    settings, pool = configure(variant, small(variant) | changes)[1], Threads(threads)
     task = Task(env if callable(env) else lambda: gym.make(env, disable_env_checker=True), settings.episode_cap)
     return Context(task, settings, make_backend(backend, "cpu", pool), seed, pool)
 
