@@ -1,11 +1,13 @@
 """Finding the runs under a folder and reading them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from acn_lib.errors import UsageError
@@ -58,21 +60,44 @@ def read_runs(roots: Iterable[Path]) -> tuple[list[SavedRun], list[SavedRun]]:
     """Every run under these folders, at any depth; and apart, further copies of the same runs.
 
     Of two copies, the one that counts is the finished one, then the longer one, then the first by its path.
+    A run that was made twice with other numbers, as on two kinds of CPU, is no copy: it gets a name of its own.
     """
-    found = []
-    for root in roots:
-        paths = [path for path in sorted(root.rglob(RECORD)) if _is_published(path.relative_to(root))]
-        if not paths:
-            raise UsageError(
-                f"There are no runs in {display_path(root)}. Make some with notebooks/10_run_main_comparison.ipynb "
-                "(Figure 1), 11_run_architecture_grid (Figure 2) or 12_run_optimizer_reinit (Figure 3)."
-            )
-        found += [SavedRun.at(path.parent) for path in paths]
-    best: dict[tuple[str, str, str, int], SavedRun] = {}
+    found = [SavedRun.at(path) for path in dict.fromkeys(path for root in roots for path in _run_folders(root))]
+    versions, copies = defaultdict[tuple[str, str, str, int], list[SavedRun]](list), []
     for run in sorted(found, key=lambda run: (not run.finished, -run.steps)):
-        best.setdefault((run.env, run.variant, json.dumps(run.changes, sort_keys=True), run.seed), run)
-    kept = [best[key] for key in sorted(best)]
-    return kept, [run for run in found if run.finished and run.path not in {other.path for other in kept}]
+        earlier = versions[run.env, run.variant, json.dumps(run.changes, sort_keys=True), run.seed]
+        if not earlier:
+            earlier.append(run)
+        elif not run.finished:
+            continue
+        elif any(_is_copy(run, other) for other in earlier):
+            copies.append(run)
+        elif run.is_imported:
+            raise UsageError(
+                f"{display_path(earlier[0].path)} and {display_path(run.path)} hold different curves, both named "
+                f"{run}. Import one of them under another variant or seed."
+            )
+        else:
+            earlier.append(replace(run, variant=f"{run.variant}-rerun-{len(earlier)}"))
+    return [run for key in sorted(versions) for run in versions[key]], copies
+
+
+def _is_copy(run: SavedRun, longer: SavedRun) -> bool:
+    """Whether their tests agree. One of our runs also tests at its budget, where its longer copy need not."""
+    both = run.curve.merge(longer.curve, on="env_steps")
+    if run.is_imported and len(both) < len(run.curve):
+        return False
+    return np.allclose(both.test_return_x, both.test_return_y, rtol=1e-9, atol=0)
+
+
+def _run_folders(root: Path) -> list[Path]:
+    folders = [path.parent for path in sorted(root.rglob(RECORD)) if _is_published(path.relative_to(root))]
+    if not folders:
+        raise UsageError(
+            f"There are no runs in {display_path(root)}. Make some with notebooks/10_run_main_comparison.ipynb "
+            "(Figure 1), 11_run_architecture_grid (Figure 2) or 12_run_optimizer_reinit (Figure 3)."
+        )
+    return folders
 
 
 def _is_published(path: Path) -> bool:

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,10 @@ GENERATION_COLUMNS = {
     **dict.fromkeys(DISTILL_COLUMNS, "float"),
 }
 
+BLANK = ["", "nan", "NaN", "NA", "n/a", "N/A", "#N/A", "null", "None"]
+TOPOLOGY = re.compile(r"\d+(x\d+)* *")
+MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3} *$")
+
 
 def to_frame(rows: Sequence[Row] | pd.DataFrame, columns: Columns) -> pd.DataFrame:
     """Rows as a data frame whose columns have their proper types, even if it is empty."""
@@ -50,61 +55,86 @@ def to_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.10g")
 
 
-def read_table(path: Path, columns: Columns, key: Sequence[str], headings: Mapping[str, str] = {}) -> pd.DataFrame:
-    """The table in the order of the columns ``key``, which no two rows may share. ``headings`` has other names."""
-    try:
-        lines = read_bytes(path).decode("utf-8-sig").replace("−", "-").splitlines()
-        cells = _cells(lines, headings.get(key[0], key[0]))
-        for name, pattern in headings.items():
-            cells.columns = cells.columns.str.replace(f"^(?:{pattern})$", name, regex=True)
-        table = pd.DataFrame({name: _values(cells, name, kind) for name, kind in columns.items()})
+def read_table(path: Path, columns: Columns, key: Sequence[str]) -> pd.DataFrame:
+    """The table in the order of the columns ``key``, which no two rows may share."""
+    with explained(display_path(path)):
+        cells = read_cells(read_bytes(path).decode("utf-8-sig"), key[0])
+        cells.columns = cells.columns.str.lower()
+        table = pd.DataFrame({name: read_column(cells, name, kind) for name, kind in columns.items()}, copy=False)
         if (repeated := table.duplicated(list(key))).any():
-            raise ValueError(f"line {repeated.idxmax()} repeats the {' and '.join(key)} of another")
-    except (FileNotFoundError, IsADirectoryError):
-        raise UsageError(f"The file {display_path(path)} is missing.") from None
+            raise ValueError(f"line {cells.index[repeated][0]} repeats the {' and '.join(key)} of another")
+    return table if table[key[0]].is_monotonic_increasing else table.sort_values(list(key), ignore_index=True)
+
+
+@contextmanager
+def explained(source: str) -> Iterator[None]:
+    """Whatever goes wrong in reading becomes an error that names the source."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise UsageError(f"The file {source} is missing.") from None
     except UnicodeError:
-        raise UsageError(f"{display_path(path)} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except ValueError as error:
-        raise UsageError(f"{display_path(path)} cannot be read: {str(error).strip()}.") from None
-    return table.sort_values(key[0], kind="stable", ignore_index=True)
+        raise UsageError(f"{source} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"{source} cannot be read: {str(error).strip()}.") from None
 
 
-def _cells(lines: list[str], a_column: str) -> pd.DataFrame:
-    """The text under the header, with decimal points, indexed by line number."""
-    header = re.compile(rf'(^|[,;\t])[ "]*({a_column})[ "]*([,;\t]|$)', re.IGNORECASE)
-    top = next((i for i, line in enumerate(lines) if header.search(line)), None)
-    if top is None:
-        raise ValueError("it has no header row that names its columns, such as env_steps and test_return")
-    separator, text = max(",;\t", key=lines[top].count), "\n".join(lines[top:])
-    numbers = re.findall(r'\d+\.\d+|(?<=")-?\d+,\d+' if separator == "," else r"\d+[.,]\d+", text)
-    point, comma = (next((number for number in numbers if mark in number), None) for mark in ".,")
-    if point and comma:
-        raise ValueError(f"it mixes decimal marks ({point} and {comma}). Remove thousands separators")
-    if numbers and all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", number) for number in numbers):
+def read_cells(text: str, heading: str) -> pd.DataFrame:
+    """A table as text, indexed by line number. Lines above the one that names a column ``heading`` are skipped."""
+    lines = text.replace("−", "-").splitlines()
+    filled = [number for number, line in enumerate(lines) if line.strip() and not line.startswith("#")]
+    if not filled:
+        raise ValueError("it is empty")
+    has_heading = re.compile(rf'(^|[,;\t])[ "]*({heading})[ "]*([,;\t]|$)', re.IGNORECASE).search
+    top = next((number for number in filled if has_heading(lines[number])), filled[0])
+    separator = max(",;\t", key=lines[top].count)
+    as_text: Row = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    rows = np.asarray(pd.read_csv(io.StringIO("\n".join(lines[top:])), sep=separator, header=None, **as_text))
+    used = np.flatnonzero((rows != "").any(axis=1))[1:]
+    cells = pd.DataFrame(rows[used], top + used + 1, [name.strip() for name in rows[0]], dtype=object)
+    return _with_decimal_points(cells) if separator == ";" or re.search(r"\d,\d", " ".join(rows.flat)) else cells
+
+
+def _with_decimal_points(cells: pd.DataFrame) -> pd.DataFrame:
+    """For tables from where a comma is the decimal mark, and so either mark could separate thousands."""
+    numbers = [text.strip() for text in cells.to_numpy().flat if re.fullmatch(r"-?\d+[.,]\d+ *", text)]
+    points, commas = ([number for number in numbers if mark in number] for mark in ".,")
+    if points and commas:
+        raise ValueError(f"it mixes decimal marks ({points[0]} and {commas[0]}). Remove thousands separators")
+    if numbers and all(map(MAY_BE_THOUSANDS.match, numbers)):
         raise ValueError(f"the mark in {numbers[0]} may separate thousands. Save it without, or with full decimals")
-    as_text: Row = {"dtype": object, "keep_default_na": False, "na_values": [""], "skipinitialspace": True}
-    table: Any = pd.read_csv(io.StringIO(text), sep=separator, header=None, skip_blank_lines=False, **as_text)
-    table.columns, table.index = pd.Index(table.iloc[0].str.strip().str.lower()), table.index + top + 1
-    table = table.iloc[1:].dropna(how="all")
-    return table.replace(r"(?<=\d),(?=\d)", ".", regex=True) if comma else table
+    return cells.replace(r"^(-?\d+),(\d[^,]*)$", r"\1.\2", regex=True)
 
 
-def _values(cells: pd.DataFrame, name: str, kind: str) -> pd.Series:
+def read_column(cells: pd.DataFrame, name: str, kind: str) -> Any:
+    """A column's text as an array of this type. The error for a bad cell gives its line."""
     if name in CRITIC_COLUMNS and name not in cells:
-        return pd.Series(np.nan, cells.index)
-    if list(cells).count(name) != 1:
+        return np.full(len(cells), np.nan)
+    if cells.columns.tolist().count(name) != 1:
         raise ValueError(f"its header must name {name} once")
-    text: Any = cells[name].fillna("")
+    texts = cells[name].tolist()
+    values: Any
     if kind == "bool":
-        values, what = text.str.strip().str.lower().map({"true": True, "false": False}), "True or False"
+        values, what = [{"true": True, "false": False}.get(text.strip().lower()) for text in texts], "True or False"
     elif name.endswith("topology"):
-        values, what = text.str.extract(r"^(\d+(?:x\d+)*)\s*$")[0], "a topology such as 400x300"
+        values, what = [text.strip() if TOPOLOGY.fullmatch(text) else None for text in texts], "like 400x300"
     elif kind == "str":
-        values, what = text.str.extract(r"^'?(.*\S)")[0], "a name"
+        values, what = [text.strip().removeprefix("'") or None for text in texts], "a name"
+    elif kind == "float":
+        values, what = pd.to_numeric(texts, errors="coerce"), "a finite number"
+        values = values if name in OPTIONAL else np.where(np.isinf(values), np.nan, values)
     else:
-        values, what = pd.to_numeric(text, errors="coerce"), "a number" if kind == "float" else "a whole number"
-        values = values if name in OPTIONAL else values.where(np.isfinite(values))
-        values = values if kind == "float" else values.where(values % 1 == 0)
-    if (bad := values.isna() & ~text.isin(["", "nan"] if name in OPTIONAL else [])).any():
-        raise ValueError(f"on line {bad.idxmax()}, {name} is {text[bad.idxmax()]!r}, which is not {what}")
-    return values.astype(kind)
+        values, what = [_whole_number(text) for text in texts], "a whole number with no thousands separator"
+    for row in np.flatnonzero(pd.isna(values)).tolist():
+        if not (name in OPTIONAL and texts[row] in BLANK):
+            raise ValueError(f"on line {cells.index[row]}, {name} is {texts[row]!r}, which is not {what}")
+    return pd.array(values, kind)
+
+
+def _whole_number(text: str) -> int | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    is_whole = value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole and not MAY_BE_THOUSANDS.match(text) else None
