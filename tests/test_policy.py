@@ -1,20 +1,24 @@
+import re
+from pathlib import Path
+
 import gymnasium as gym
 import imageio.v3 as imageio
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 from gymnasium.vector.utils import concatenate, create_empty_array
-from toys import Point
+from onnx.reference import ReferenceEvaluator
+from toys import Point, small
 
-from acn_lib import Policy, UsageError, load_policy
+from acn_lib import Policy, UsageError, evolve, load_policy
 from acn_lib.algorithm.network import new_agent
 from acn_lib.algorithm.task import Interface
 from acn_lib.config import TD3Settings
 from acn_lib.notebook import shipped_run
 from acn_lib.policy import actor as policy
-from acn_lib.policy import video
+from acn_lib.policy import playing, video
 
 ACTIONS = spaces.Box(np.array([[0, -3, 1]] * 2), np.array([[1, 5, 1.5]] * 2), dtype=np.float64)
 OBSERVATIONS = [
@@ -47,6 +51,8 @@ def test_one_a_batch_the_file_and_the_module_all_agree(space, layer_norm, tmp_pa
         np.testing.assert_allclose(loaded(batch), wanted, atol=1e-5)
     flat = torch.tensor(np.array([spaces.flatten(space, sample) for sample in samples], np.float32))
     np.testing.assert_allclose(loaded.to_torch()(flat).detach(), wanted, atol=1e-5)
+    np.testing.assert_allclose(original.interface.action(original.network(flat.numpy())), wanted, atol=1e-5)
+    assert loaded([]).shape == (0, *ACTIONS.shape)
     assert all(type(module).__module__.startswith("torch.nn") for module in loaded.to_torch().modules())
 
 
@@ -54,6 +60,82 @@ def test_one_a_batch_the_file_and_the_module_all_agree(space, layer_norm, tmp_pa
 def test_a_wrong_observation_is_refused(observation):
     with pytest.raises(UsageError, match="takes one observation"):
         policy_for(OBSERVATIONS[0])(observation)
+
+
+def test_the_docs_export_to_onnx_gives_the_same_actions(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/api.md").read_text(), re.DOTALL)
+    original = policy_for(OBSERVATIONS[0])
+    exec(next(example for example in examples if "onnx" in example), {"policy": original})
+    exported = ReferenceEvaluator("policy.onnx")
+    for size in (1, 7):
+        batch = np.random.default_rng(size).normal(size=(size, 3)).astype(np.float32)
+        np.testing.assert_allclose(exported.run(None, {"input": batch})[0], original(batch), atol=1e-5)
+    assert [path.name for path in tmp_path.iterdir()] == ["policy.onnx"]
+
+
+def by_hand(act, seed, steps=20):
+    point, total = Point(), 0
+    observation, _ = point.reset(seed=seed)
+    for _ in range(steps):
+        observation, reward, *_ = point.step(act(observation))
+        total += reward
+    return total
+
+
+def normalised():
+    """CleanRL's usual stack."""
+    env = wrappers.NormalizeObservation(wrappers.ClipAction(gym.make("Point-v0")))
+    env = wrappers.TransformObservation(env, lambda observation: np.clip(observation, -0.5, 0.5), env.observation_space)
+    return wrappers.ClipReward(wrappers.NormalizeReward(env), -0.1, 0.1)
+
+
+@pytest.mark.parametrize("env", [None, "point", lambda: wrappers.TimeLimit(Point(), 20), normalised])
+def test_evaluate_gives_the_returns_of_a_plain_loop(env):
+    mover = policy_for(Point.observation_space, Point.action_space, "toys:Point-v0")
+    assert mover.evaluate(3, env, seed=5) == pytest.approx([by_hand(mover, seed) for seed in (5, 6, 7)], rel=1e-5)
+
+
+def test_an_instance_that_is_handed_in_is_left_as_it_was(monkeypatch):
+    mover, env = policy_for(Point.observation_space, Point.action_space), normalised()
+    before = str(env), env.get_wrapper_attr("obs_rms").count
+    monkeypatch.delattr(gym.Env, "close")
+    assert mover.evaluate(1, env) == pytest.approx(by_hand(mover, 0), rel=1e-5)
+    assert (str(env), env.get_wrapper_attr("obs_rms").count) == before
+
+
+class EndsItself(Point):
+    def step(self, action):
+        position, *_ = super().step(action)
+        return position, np.ones(1, np.float16) * 100, False, self.steps % 1500 == 0, {}
+
+
+def test_with_no_time_limit_an_episode_ends_itself_or_as_in_training_or_is_refused(tmp_path, monkeypatch):
+    mover = policy_for(Point.observation_space, Point.action_space)
+    assert mover.evaluate(2, EndsItself).tolist() == [150_000] * 2
+    monkeypatch.setattr(playing, "ENDLESS", 50)
+    with pytest.raises(UsageError, match=r"not ended after 50 steps.*TimeLimit"):
+        mover.evaluate(env=Point)
+    trained = evolve("toys:Endless-v0", 60, variant="td3", progress=False, **small("td3", episode_cap=30)).policy
+    with pytest.warns(UserWarning, match="cut after 30 steps"):
+        assert load_policy(trained.save(tmp_path / "file")).evaluate(1) == pytest.approx(by_hand(trained, 0, 30))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "Pass env"),
+        ({"episodes": 0}, "episodes must be from 1"),
+        ({"episodes": 2.5}, "whole number"),
+        ({"seed": -1}, "seed must be from 0"),
+        ({"env": "Pendulum-v1"}, "takes 2 numbers and gives 2, but this task has 3 and 1"),
+        ({"env": gym.make_vec("Point-v0", 2)}, "not a SyncVectorEnv"),
+        ({"env": dict}, "must return a gymnasium.Env"),
+    ],
+)
+def test_what_cannot_be_evaluated_says_why(arguments, cause):
+    with pytest.raises(UsageError, match=cause):
+        policy_for(Point.observation_space, Point.action_space).evaluate(**arguments)
 
 
 def test_files_that_are_no_policy_are_refused(tmp_path, monkeypatch):

@@ -2,32 +2,31 @@
 
 import json
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 import safetensors.numpy
 import torch
-from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
+from torch.nn import functional
 
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.task import Interface
+from acn_lib.config import parsing
 from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
 from acn_lib.policy import spaces
+from acn_lib.policy.playing import Source, episode_return, opened
 from acn_lib.policy.video import write_video
 from acn_lib.results.files import to_json, write_atomically
 from acn_lib.results.folder import ACTOR
 from acn_lib.results.record import check_version
 
 POLICY_FORMAT_VERSION = 2
-
-Source = str | Callable[..., gym.Env[Any, Any]] | None  # A task's id, or the function that makes it.
 
 
 class Policy:
@@ -38,27 +37,37 @@ class Policy:
     ) -> None:
         self.network, self.env, self.env_kwargs = network, env, dict(env_kwargs or {})
         self.interface = Interface(interface.observation_space, interface.action_space)
+        self.episode_cap: int | None = getattr(interface, "episode_cap", None)  # Where training cut endless episodes.
+        self._layers = network.layers(torch.from_numpy(network.params))
 
     @property
     def topology(self) -> tuple[int, ...]:
         """The widths of the hidden layers."""
         return self.network.hidden
 
+    @property
+    def observation_size(self) -> int:
+        """How many numbers a flattened observation has."""
+        return self.interface.state_size
+
     def __repr__(self) -> str:
         task = f" for {self.env}" if isinstance(self.env, str) else ""
         return f"<Policy{task}: hidden layers {list(self.topology)}, {self.network.params.size:,} parameters>"
 
     def __call__(self, observation: Any) -> NDArray[Any]:
-        return self.interface.action(self.network(self._states(observation)))
+        """`Network.forward`, with the layers sliced once and no copy kept for gradients."""
+        x = torch.from_numpy(self._states(observation))
+        for weight, bias, gain, shift in self._layers[:-1]:
+            x = functional.linear(x, weight, bias)
+            x = (x if gain is None else torch.layer_norm(x, gain.shape, gain, shift)).relu_()
+        return self.interface.action(functional.linear(x, *self._layers[-1][:2]).tanh_().numpy())
 
     def _states(self, observation: Any) -> Floats:
         space = self.interface.observation_space
         with suppress(KeyError, IndexError, TypeError, ValueError):
             if spaces.is_single(space, observation):
                 return self.interface.state(observation)
-            batch = observation if isinstance(observation, list) else list(iterate(batch_space(space), observation))
-            if all(spaces.is_single(space, one) for one in batch):
-                return np.array([*map(self.interface.state, batch)], np.float32).reshape(-1, self.interface.state_size)
+            return spaces.flatten_batch(space, observation)
         given = f"an array of shape {observation.shape}" if hasattr(observation, "shape") else f"{observation!r:.80}"
         raise UsageError(
             f"The policy takes one observation from {space} or a batch of them, not {given}. "
@@ -84,10 +93,22 @@ class Policy:
             modules.append(torch.nn.Unflatten(-1, box.shape))
         return torch.nn.Sequential(*modules)
 
+    def evaluate(self, episodes: int = 10, env: Source = None, seed: int = 0) -> NDArray[np.float64]:
+        """The returns of fresh noiseless episodes, which start from the seeds ``seed``, ``seed + 1`` and so on."""
+        count = parsing.whole_number("episodes", episodes, 1, 1_000_000)
+        first, returns = parsing.whole_number("seed", seed, 0, 2**32), []
+        with opened(*self._task(env), self.interface) as task:
+            for number in range(count):
+                returns.append(episode_return(task, self, first + number, self.episode_cap))
+        return np.array(returns)
+
     def record(self, path: str | PathLike[str], env: Source = None, seed: int = 0, steps: int = 300) -> Path:
         """Film up to ``steps`` steps of an episode as .mp4, .webm or .gif. No display is needed."""
-        source, arguments = (self.env, self.env_kwargs) if env is None else (env, {})
-        return write_video(Path(path).expanduser(), self, self.interface, source, arguments, seed, steps)
+        return write_video(Path(path).expanduser(), self, self.interface, *self._task(env), seed, steps)
+
+    def _task(self, env: Source) -> tuple[Source, dict[str, Any]]:
+        """The task to play and its arguments, which belong only to the policy's own."""
+        return (self.env, self.env_kwargs) if env is None else (env, {})
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the policy as one safetensors file, which `load_policy` reads."""
@@ -112,6 +133,7 @@ class Policy:
             "action_space": spaces.describe(self.interface.action_space, bounds=True),
             "env": self.env if isinstance(self.env, str) and env_kwargs is not None else None,
             "env_kwargs": env_kwargs,
+            "episode_cap": self.episode_cap,
         }
         return safetensors.numpy.save(_tensors(self.network), {"acn_policy": to_json(description)})
 
@@ -133,7 +155,9 @@ def load_policy(path: str | PathLike[str]) -> Policy:
         if description["format_version"] > 1 and zlib.crc32(network.params.tobytes()) != description["crc32"]:
             raise ValueError("its weights fail their checksum")
         interface = Interface(*(spaces.rebuild(description[f"{kind}_space"]) for kind in ("observation", "action")))
-        return Policy(network, interface, description["env"], description["env_kwargs"])
+        policy = Policy(network, interface, description["env"], description["env_kwargs"])
+        policy.episode_cap = description.get("episode_cap")
+        return policy
     except UsageError:
         raise
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:

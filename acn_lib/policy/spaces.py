@@ -1,11 +1,14 @@
-"""Gymnasium spaces as JSON, for policies that outlive their task."""
+"""Gymnasium spaces for policies that outlive their task: as JSON, and what fits them."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+from numpy.typing import NDArray
 
 
 def describe(space: gym.Space[Any], bounds: bool = False) -> dict[str, Any]:
@@ -61,3 +64,19 @@ def is_single(space: gym.Space[Any], value: Any) -> bool:
     if space.shape is None:
         return not isinstance(value, list)
     return not isinstance(value, Mapping) and np.shape(value) == space.shape
+
+
+def flatten_batch(space: gym.Space[Any], batch: Any) -> NDArray[np.float32]:
+    """A list of elements of ``space``, or a stack as vector environments give one, as a new array with a row each."""
+    if isinstance(space, spaces.Box):
+        rows = np.array(batch, np.float32, order="C")
+        if rows.ndim == 0 or (rows.shape[1:] != space.shape and len(rows)):
+            raise ValueError("the shapes differ")
+        return rows.reshape(len(rows), math.prod(space.shape))
+    if isinstance(space, spaces.Dict) and isinstance(batch, Mapping):
+        return np.hstack([flatten_batch(part, batch[key]) for key, part in space.items()])
+    elements = batch if isinstance(batch, list) else list(iterate(batch_space(space), batch))
+    if not all(is_single(space, element) for element in elements):
+        raise ValueError("the structures differ")
+    flat = np.array([spaces.flatten(space, element) for element in elements], np.float32)
+    return flat.reshape(len(elements), spaces.flatdim(space))

@@ -1,0 +1,118 @@
+"""A policy's task, made again and played as its owner wrote it. Both its score and its film come from here."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import flatdim
+from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+
+from acn_lib.algorithm.task import Interface
+from acn_lib.errors import UsageError
+from acn_lib.policy import normalisers
+from acn_lib.policy.environments import make_env, task_id
+from acn_lib.policy.normalisers import Env
+
+Act = Callable[[Any], Any]
+Source = str | Callable[..., Env] | Env | None  # A task's id, the function that makes it, or an instance.
+
+ENDLESS = 100_000
+"""With no time limit, an episode that lasts longer than this is taken never to end."""
+
+
+@contextmanager
+def opened(source: Source, arguments: Mapping[str, Any], fits: Interface, draw: bool = False) -> Iterator[Env]:
+    """The task with raw observations and its own rewards. An instance that was handed in is left as it was."""
+    with ExitStack() as undo:
+        env = source if isinstance(source, gym.Env) else undo.enter_context(closing(_make(source, arguments, draw)))
+        sizes = flatdim(env.observation_space), flatdim(env.action_space)
+        if sizes != (fits.state_size, fits.action_size):
+            raise UsageError(
+                f"The policy takes {fits.state_size} numbers and gives {fits.action_size}, but this task has "
+                f"{sizes[0]} and {sizes[1]}."
+            )
+        undo.enter_context(normalisers.frozen(env))
+        yield _Unnormalised(env, undo)
+
+
+def _make(source: Any, arguments: Mapping[str, Any], draw: bool) -> Env:
+    if source is None:
+        raise UsageError("This policy does not know how to make its task. Pass env, as an id or a function.")
+    drawing = {"render_mode": "rgb_array"} if draw else {}
+    if isinstance(source, str):
+        return make_env(task_id(source), {**arguments, **drawing})
+    if not callable(source):
+        raise UsageError(f"env must be a Gymnasium id, a function or one environment, not a {type(source).__name__}.")
+    takes_mode = draw and "render_mode" in inspect.signature(source).parameters
+    made = source(**{**arguments, **drawing} if takes_mode else arguments)
+    if not isinstance(made, gym.Env):
+        raise UsageError(f"The task's function must return a gymnasium.Env, not {type(made).__name__}.")
+    if draw and not takes_mode:
+        made.unwrapped.render_mode = "rgb_array"
+    return made
+
+
+class _Tap(gym.Wrapper[Any, Any, Any, Any]):
+    """Remembers what last passed through it."""
+
+    def reset(self, **options: Any) -> Any:
+        self.observation, info = self.env.reset(**options)
+        return self.observation, info
+
+    def step(self, action: Any) -> Any:
+        self.observation, self.reward, *rest = self.env.step(action)
+        return self.observation, self.reward, *rest
+
+
+class _Unnormalised(gym.Wrapper[Any, Any, Any, Any]):
+    """Gives observations and rewards as they were before the first wrapper that normalises them."""
+
+    def __init__(self, env: Env, undo: ExitStack) -> None:
+        super().__init__(env)
+        self._observations, self._rewards = (self._tap(kind, undo) for kind in (NormalizeObservation, NormalizeReward))
+
+    def _tap(self, kind: type, undo: ExitStack) -> _Tap:
+        innermost = [self, *normalisers.find(self.env, kind)][-1]
+        undo.callback(setattr, innermost, "env", innermost.env)
+        innermost.env = tap = _Tap(innermost.env)
+        return tap
+
+    def reset(self, **options: Any) -> Any:
+        _, info = self.env.reset(**options)
+        return self._observations.observation, info
+
+    def step(self, action: Any) -> Any:
+        _, _, *rest = self.env.step(action)
+        return self._observations.observation, self._rewards.reward, *rest
+
+
+def episode(env: Env, act: Act, seed: int) -> Iterator[float]:
+    """Start an episode now. Each reward that is then asked for plays one step of it."""
+    observation, _ = env.reset(seed=seed)
+
+    def rewards(observation: Any, ended: bool = False) -> Iterator[float]:
+        while not ended:
+            observation, reward, terminated, truncated, _ = env.step(act(observation))
+            ended = terminated or truncated
+            yield np.asarray(reward, np.float64).item()
+
+    return rewards(observation)
+
+
+def episode_return(env: Env, act: Act, seed: int, cap: int | None) -> float:
+    """The sum of an episode's rewards. One with no time limit is cut at ``cap`` steps, if training had such a cap."""
+    rewards = episode(env, act, seed)
+    if normalisers.find(env, TimeLimit):
+        return sum(rewards)
+    total = sum(islice(rewards, cap or ENDLESS))
+    if next(rewards, None) is not None:
+        remedy = "To choose the length, pass an env inside gymnasium.wrappers.TimeLimit."
+        if cap is None:
+            raise UsageError(f"An episode has not ended after {ENDLESS:,} steps. {remedy}")
+        warnings.warn(f"An episode was cut after {cap:,} steps, as in training. {remedy}", stacklevel=3)
+    return total
