@@ -1,10 +1,14 @@
 """For the tests and the notebooks alike."""
 
 import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
 
 import pytest
 
 LONGEST = ("test_sweep.py", "test_notebooks.py")
+CHECKS = Path(__file__).parent / "tests/notebook_checks"
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -15,3 +19,17 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source += f"\n{'output_dir' if 'output_dir' in cell.source else 'results_dir'} = {scratch.name!r}"
     items.sort(key=lambda item: item.path.name not in LONGEST)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Any:
+    """A notebook's checks run as one more cell in nbval's kernel, so that it need not train again for them."""
+    report = yield
+    checks = CHECKS / f"{collector.path.stem}.py"
+    if collector.path.suffix == ".ipynb" and checks.exists() and report.result:
+        from nbformat.v4 import new_code_cell  # `make check-gpu` runs without it.
+
+        cell, number = new_code_cell(checks.read_text(), execution_count=1), len(report.result)
+        as_a_cell = {"cell": cell, "cell_num": number, "options": defaultdict(bool)}
+        report.result.append(type(report.result[0]).from_parent(collector, name="Checks", **as_a_cell))
+    return report

@@ -58,48 +58,70 @@ def reader(folder, **variables):
         manager.shutdown_kernel(now=True)
 
 
-def test_the_algorithm_learns_and_takes_other_values_and_every_cell_twice(tmp_path):
-    cells = cells_of("01")
-    with reader(tmp_path) as run:
-        outputs = {cell: run(cell) for cell in cells}
-        assert "True" in next(text for cell, text in outputs.items() if cell.startswith("stepped"))
-        run('assert losses["add_layer"][-50:].mean() < losses["add_layer"][0] / 10')
-        run("assert median > np.median([one.fitness for one in parents]) + 500")
-        other = "population_size=20, distill_learning_rate=0.1, training_fraction=0.02"
-        for cell in changed(cells, "population_size=10, distill_learning_rate=0.02", other):
-            text = run(cell.replace("generations = 6", "generations = 1")) and run(cell.replace("= 6", "= 2"))
-            assert "True" in text or not cell.startswith("stepped")
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    with reader(folder, TMPDIR=str(folder)) as run:
+        yield run, folder
 
 
-def test_the_operators_do_what_the_text_says_and_stop_ends_the_loop(tmp_path):
-    with reader(tmp_path, TMPDIR=str(tmp_path)) as run:
-        for cell in changed(cells_of("02"), "18_000", "4_500"):
-            if cell.startswith("for seed, operator"):
-                assert "Interrupted" in run(cell, stop_if=lambda: any(tmp_path.rglob("run.json")))
-                assert len(list(tmp_path.rglob("seed-*"))) == 1
-            run(cell)
-            if "pivot_table" in cell or "noise.groupby" in cell or "worse" in cell:
-                run(cell)
-        run('layers = growth.query("operator == \'add_layer\'").groupby("treatment")["return"].median()')
-        run('assert layers["no distillation"] < 0.1 * parent_return < layers["SGD 0.1, clipped (default)"]')
-        run('moved = noise.groupby("treatment").action_change.median()')
-        run('assert moved["safe (default)"] < moved["Gaussian, SD 0.1"] / 2 and parent_return > 3000')
-        run("assert comparison.intervals.seeds.tolist() == [3]")
+@pytest.fixture
+def teaching(kernel):
+    """Notebooks 01 to 03 share a kernel, which loads torch once. tests/notebook_checks has their default runs."""
+    kernel[0]("%reset -f")
+    return kernel
 
 
-def test_the_drone_learns_and_a_stopped_run_serves_the_later_cells(tmp_path):
-    cells, marker = cells_of("03"), tmp_path / "tested"
-    training = next(cell for cell in cells if cell.startswith("options"))
-    with reader(tmp_path) as run:
-        for cell in cells[: cells.index(training) + 4]:
-            run(cell)
-        run("assert result.curve.test_return.iloc[-1] > -20 > result.curve.test_return.iloc[0]")
-        run("assert np.median([np.linalg.norm(path[-1]) for path in flights]) < 0.4")
-        endless = training.replace("steps=20_000", f"steps=10**6, callback=lambda _: Path({str(marker)!r}).touch()")
-        assert "Interrupted after" in run(endless, stop_if=marker.exists)
-        for cell in changed(cells[cells.index(training) + 1 :], "10_000", "1000"):
-            run(cell)
-            run(cell.replace("20_000", "2000"))
+def with_values(number, values):
+    cells = cells_of(number)
+    for old, new in values.items():
+        cells = changed(cells, old, new)
+    return cells
+
+
+def test_the_algorithm_takes_other_values_and_every_cell_twice(teaching):
+    run, _ = teaching
+    other = 'population_size=4, random_steps=0, training_fraction=0.02, distill_schedule="constant", distill_updates=20'
+    for cell in with_values(
+        "01", {"population_size=10, random_steps=2000": other, "generations = 4": "generations = 1"}
+    ):
+        run(cell)
+        assert "True" in run(cell) or not cell.startswith("stepped")
+
+
+def test_the_operators_take_other_values_and_stop_ends_the_loop(teaching):
+    run, folder = teaching
+    fewer = {"range(5)": "range(1)", "] * 5": "]", "range(4)": "range(1)", "RangeIndex(8": "RangeIndex(1"}
+    shorter = {"test_episodes=1": "test_episodes=1, distill_updates=9", "replay, 2000": "replay, 20", "16_000": "400"}
+    small = {
+        '"random_steps": 2000': '"random_steps": 0, "fitness_steps": 1',
+        '"test_episodes": 4': '"test_episodes": 1',
+    }
+    brief = {'make_env("HalfCheetah-v5", {})': 'make_env("HalfCheetah-v5", {"max_episode_steps": 50})'}
+    cells = with_values("02", fewer | shorter | small | brief)
+    loop = next(number for number, cell in enumerate(cells) if cell.startswith("for seed, operator"))
+    for cell in cells[:loop]:
+        run(cell)
+        run(cell)
+    endless = cells[loop].replace("400", "10**6")
+    assert "Interrupted" in run(endless, stop_if=lambda: any(folder.rglob("curve.csv")))
+    assert len(list(folder.rglob("seed-*"))) == 1
+    for cell in [*cells[loop + 1 :], *cells[loop:], *cells[loop:]]:
+        run(cell)
+    assert len(list(folder.rglob("seed-*"))) == 6
+
+
+def test_a_stopped_run_of_the_drone_serves_the_later_cells(teaching):
+    run, folder = teaching
+    cells = with_values("03", {"16_000": "1100", "8000": "1100", "episodes=100": "episodes=2", "steps=60": "steps=2"})
+    training = next(number for number, cell in enumerate(cells) if cell.startswith("options"))
+    for cell in cells[:training]:
+        run(cell)
+    endless = cells[training].replace("steps=1100", "steps=10**6, callback=lambda _: Path('tested').touch()")
+    assert "Interrupted after" in run(endless, stop_if=(folder / "tested").exists)
+    for cell in cells[training + 1 :]:
+        run(cell)
+        run(cell)
 
 
 def test_a_sweep_follows_its_parameters_and_says_what_a_stop_kept(tmp_path):

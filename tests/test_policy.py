@@ -117,8 +117,9 @@ def test_with_no_time_limit_an_episode_ends_itself_or_as_in_training_or_is_refus
     with pytest.raises(UsageError, match=r"not ended after 50 steps.*TimeLimit"):
         mover.evaluate(env=Point)
     trained = evolve("toys:Endless-v0", 60, variant="td3", progress=False, **small("td3", episode_cap=30)).policy
+    assert load_policy(trained.save(tmp_path / "file")).evaluate(1) == pytest.approx(by_hand(trained, 0, 30))
     with pytest.warns(UserWarning, match="cut after 30 steps"):
-        assert load_policy(trained.save(tmp_path / "file")).evaluate(1) == pytest.approx(by_hand(trained, 0, 30))
+        trained.evaluate(1, Point)
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from typing import Any
 
 from IPython.display import Markdown
 
-from acn_lib.analysis import load_study
 from acn_lib.config.cells import parameters
 from acn_lib.errors import UsageError
+from acn_lib.results.files import results_path
+from acn_lib.results.reading import read_runs
 
 __all__ = ["parameters", "shipped_run", "source"]
 
@@ -18,9 +19,9 @@ def source(*objects: Any) -> Markdown:
     return Markdown("```python\n" + "\n\n".join(map(inspect.getsource, objects)) + "```")
 
 
-def shipped_run(env: str, variant: str = "acn", seed: int = 0) -> Path:
-    """The folder of one of the runs in ``results/desk``."""
-    for run in load_study().runs:
-        if run.finished and (run.env, run.variant, run.seed) == (env, variant, seed):
-            return run.path
-    raise UsageError(f"results/desk has no finished run of {variant} on {env} with seed {seed}.")
+def shipped_run(env: str) -> Path:
+    """The folder of the longest run of ``acn`` on a task in ``results/desk``: of several, the first at the defaults."""
+    runs, _ = read_runs([results_path(None)])
+    if found := [run for run in runs if (run.env, run.variant, run.status) == (env, "acn", "complete")]:
+        return min(found, key=lambda run: (-run.steps, len(run.changes), run.seed)).path
+    raise UsageError(f"results/desk has no complete run of acn on {env}.")

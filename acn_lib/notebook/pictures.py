@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from acn_lib.algorithm.evolution import Individual
-from acn_lib.algorithm.network import Floats, Network
+from acn_lib.algorithm.network import Network
 from acn_lib.algorithm.replay import Replay
 from acn_lib.analysis import style
 from acn_lib.config.topology import format_topology
@@ -76,14 +76,17 @@ def networks(parent: Network, grown: Mapping[str, Network]) -> Figure:
     return figure
 
 
-def losses(curves: Mapping[str, Floats]) -> Figure:
-    """Distillation's loss at each update."""
-    with style.styled(6, 2.8) as figure:
-        ax = figure.subplots()
-        for (name, curve), colour in zip(curves.items(), (ORANGE, BLUE, *style.SPARE), strict=False):
-            ax.semilogy(curve, color=colour, lw=0.8, label=name)
-        ax.set(xlabel="Distillation updates", ylabel="Mean squared error")
-        figure.legend(loc="outside right center")
+def losses(table: pd.DataFrame) -> Figure:
+    """Distillation's loss at each update, from a column for each operator and schedule."""
+    operators = table.columns.unique(0)
+    with style.styled(2 + 3 * len(operators), 2.8) as figure:
+        axes = figure.subplots(1, len(operators), squeeze=False, sharey=True)[0]
+        for ax, operator in zip(axes, operators, strict=True):
+            for (schedule, curve), colour in zip(table[operator].items(), (BLUE, GREY, *style.SPARE), strict=False):
+                ax.semilogy(curve, color=colour, lw=0.8, label=schedule)
+            ax.set(title=f"After {operator}", xlabel="Distillation updates")
+        axes[0].set_ylabel("Mean squared error")
+        figure.legend(*axes[0].get_legend_handles_labels(), title="Schedule", loc="outside right center")
     return figure
 
 

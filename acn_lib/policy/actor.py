@@ -1,6 +1,7 @@
 """A trained actor in its task's own units, and the one file that stores it."""
 
 import json
+import warnings
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +21,7 @@ from acn_lib.config import parsing
 from acn_lib.config.topology import parameter_count
 from acn_lib.errors import UsageError
 from acn_lib.policy import spaces
-from acn_lib.policy.playing import Source, episode_return, opened
+from acn_lib.policy.playing import GIVE_A_LIMIT, Source, episode_return, opened
 from acn_lib.policy.video import write_video
 from acn_lib.results.files import to_json, write_atomically
 from acn_lib.results.folder import ACTOR
@@ -96,11 +97,13 @@ class Policy:
     def evaluate(self, episodes: int = 10, env: Source = None, seed: int = 0) -> NDArray[np.float64]:
         """The returns of fresh noiseless episodes, which start from the seeds ``seed``, ``seed + 1`` and so on."""
         count = parsing.whole_number("episodes", episodes, 1, 1_000_000)
-        first, returns = parsing.whole_number("seed", seed, 0, 2**32), []
+        first = parsing.whole_number("seed", seed, 0, 2**32)
         with opened(*self._task(env), self.interface) as task:
-            for number in range(count):
-                returns.append(episode_return(task, self, first + number, self.episode_cap))
-        return np.array(returns)
+            outcomes = [episode_return(task, self, first + number, self.episode_cap) for number in range(count)]
+        if env is not None and any(was_cut for _, was_cut in outcomes):
+            message = f"An episode was cut after {self.episode_cap:,} steps, as in training. {GIVE_A_LIMIT}"
+            warnings.warn(message, stacklevel=2)
+        return np.array([total for total, _ in outcomes])
 
     def record(self, path: str | PathLike[str], env: Source = None, seed: int = 0, steps: int = 300) -> Path:
         """Film up to ``steps`` steps of an episode as .mp4, .webm or .gif. No display is needed."""

@@ -1,7 +1,6 @@
 """A policy's task, made again and played as its owner wrote it. Both its score and its film come from here."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
@@ -23,6 +22,7 @@ Source = str | Callable[..., Env] | Env | None  # A task's id, the function that
 
 ENDLESS = 100_000
 """With no time limit, an episode that lasts longer than this is taken never to end."""
+GIVE_A_LIMIT = "To choose its length, pass an env inside gymnasium.wrappers.TimeLimit."
 
 
 @contextmanager
@@ -104,15 +104,13 @@ def episode(env: Env, act: Act, seed: int) -> Iterator[float]:
     return rewards(observation)
 
 
-def episode_return(env: Env, act: Act, seed: int, cap: int | None) -> float:
-    """The sum of an episode's rewards. One with no time limit is cut at ``cap`` steps, if training had such a cap."""
+def episode_return(env: Env, act: Act, seed: int, cap: int | None) -> tuple[float, bool]:
+    """The sum of an episode's rewards, and whether it was cut at ``cap`` steps for want of a time limit."""
     rewards = episode(env, act, seed)
     if normalisers.find(env, TimeLimit):
-        return sum(rewards)
+        return sum(rewards), False
     total = sum(islice(rewards, cap or ENDLESS))
-    if next(rewards, None) is not None:
-        remedy = "To choose the length, pass an env inside gymnasium.wrappers.TimeLimit."
-        if cap is None:
-            raise UsageError(f"An episode has not ended after {ENDLESS:,} steps. {remedy}")
-        warnings.warn(f"An episode was cut after {cap:,} steps, as in training. {remedy}", stacklevel=3)
-    return total
+    goes_on = next(rewards, None) is not None
+    if goes_on and cap is None:
+        raise UsageError(f"An episode has not ended after {ENDLESS:,} steps. {GIVE_A_LIMIT}")
+    return total, goes_on
