@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from acn_lib.errors import UsageError
+from acn_lib.tasks import register_when_imported
 
 if TYPE_CHECKING:
     from acn_lib.analysis import compare, load_runs
@@ -34,3 +35,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+register_when_imported()

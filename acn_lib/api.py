@@ -5,7 +5,8 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,17 @@ from acn_lib.backends import parse_choice
 from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.errors import UsageError
 from acn_lib.experiments import costs, placement, resources
+from acn_lib.experiments.earlier import find_folder
+from acn_lib.experiments.execution import execute
 from acn_lib.experiments.progress import StatusBoard, standing
-from acn_lib.experiments.run import Options, Run, execute
+from acn_lib.experiments.run import Options, Run
 from acn_lib.experiments.spec import RunSpec, configure_all
 from acn_lib.policy.actor import Policy, load_policy
 from acn_lib.policy.checked import CheckedTask
 from acn_lib.policy.environments import task_arguments, task_id
 from acn_lib.results.checkpoint import Checkpoints
 from acn_lib.results.files import display_path, results_path
-from acn_lib.results.folder import ACTOR, RunFolder
+from acn_lib.results.folder import ACTOR, RECORD, RunFolder
 from acn_lib.results.history import State
 from acn_lib.results.reading import SavedRun
 from acn_lib.results.record import Record, Row
@@ -73,7 +76,8 @@ class Result:
         """The last generation, with each one's ``agent`` and ``fitness``. It is empty for the baseline."""
         if self._population is not None or self.generations.empty:
             return self._population or []
-        if self.path and (loaded := Checkpoints(RunFolder(self.path).checkpoint).load(None)):
+        loaded = Checkpoints(RunFolder(self.path).checkpoint).load(None) if self.path else None
+        if loaded and loaded[0].env_steps == self._record.env_steps:  # A longer attempt may have moved it on.
             return _population(loaded[0])
         raise UsageError("A loaded run has its population only if it was made with keep_checkpoint=True.")
 
@@ -113,7 +117,8 @@ def evolve(
     known = *SETTING_NAMES, *inspect.signature(evolve).parameters
     changes = {parsing.choice("setting", key, known): value for key, value in settings.items()}
     (fields,) = configure_all([variant], changes | {"mutate": mutate, "fitness": fitness})
-    task_name, factory = _task_name(env, name, saved=results_dir is not None), None if isinstance(env, str) else env
+    task_name = _task_name(env, name, saved=results_dir is not None)
+    factory = None if isinstance(env, str) else env
     spec = RunSpec(task_name, seed=seed, steps=steps, env_kwargs=task_arguments(env_kwargs), factory=factory, **fields)
     pool = Threads(resources.cores() if threads is None else parsing.whole_number("threads", threads, 1, 1024))
     if callback is not None and not callable(callback):
@@ -121,12 +126,55 @@ def evolve(
     if results_dir is not None and parsing.is_blank(results_dir):
         raise UsageError("results_dir is empty. Give a folder, or None to save nothing.")
     choice = parse_choice(backend, device)
-    folder = None if results_dir is None else spec.folder(results_path(results_dir))
-    if folder and folder.is_done(spec.steps):
-        return _saved_result(spec, folder)
-    place, board = _prepare(spec, folder, choice, pool.count), StatusBoard()
-    if progress:
-        print(f"{spec}: {place}", flush=True)
+    task, contents = (spec.task(), {}) if results_dir is None else spec.fingerprinted()
+    spec = replace(spec, contents=contents)
+    say: Any = partial(print, flush=True) if progress else lambda _: None
+    with closing(task):
+        folder, edits = (None, "") if results_dir is None else find_folder(spec, task, results_path(results_dir))
+        if edits:
+            say(edits)
+        if folder and (longer := _longer_run(spec, folder)):
+            say(f"{spec}: the stored run has {longer:,} steps. It stays, and this shorter one is made but not saved.")
+            folder = None
+        run = None
+        if not (folder and folder.is_done(spec.steps)):
+            place = _prepare(spec, task, folder, choice)
+            say(f"{spec}: {place}")
+            options = Options(place.backend, place.device, pool, keep_checkpoint)
+            run = _train(spec, task, folder, options, callback, progress)
+    if run:
+        return _result(run, folder)
+    assert folder
+    say(f"{spec}: loaded from {display_path(folder.path)}, and not trained again.")
+    return _saved_result(spec, folder)
+
+
+def _longer_run(spec: RunSpec, folder: RunFolder) -> int:
+    """The steps of a stored run that has gone past this budget, or 0. Its policy is no answer to this call."""
+    if outcome := folder.outcome(spec.steps):
+        stored = Record.read(outcome / RECORD)
+        budget, taken = stored.steps, stored.env_steps
+    else:
+        budget, taken = (folder.latest() or spec).steps, folder.checkpoint_steps() or 0
+    return taken if budget > spec.steps and taken >= spec.steps else 0
+
+
+def _prepare(spec: RunSpec, task: CheckedTask, folder: RunFolder | None, choice: tuple[str, str]) -> placement.Place:
+    """Refuse or warn as a sweep's plan would, and choose the backend."""
+    cards = placement.survey(*choice)
+    costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
+    if folder:
+        costs.check_disk(spec, task, folder)
+    for message in _warnings(spec, task, folder):
+        warnings.warn(message, stacklevel=3)
+    return placement.place(spec, folder, choice, cards)
+
+
+def _train(
+    spec: RunSpec, task: CheckedTask, folder: RunFolder | None, options: Options, callback: Any, progress: bool
+) -> Run | None:
+    """None means that another process has finished the run meanwhile."""
+    board = StatusBoard()
 
     def on_test(run: Run) -> object:
         if progress and board.is_due():
@@ -134,31 +182,17 @@ def evolve(
         answer = callback and callback(_result(run, folder))
         return isinstance(answer, bool | np.bool_) and answer  # A logger's own return value stops nothing.
 
-    run = execute(spec, folder, Options(place.backend, place.device, pool, keep_checkpoint, on_test=on_test))
-    if run is None:  # Another process has finished it.
-        assert folder
-        return _saved_result(spec, folder)
+    run = execute(spec, folder, replace(options, on_test=on_test), task)
+    if run is None:
+        return execute(spec, None, options, task) if folder and _longer_run(spec, folder) else None
     if progress:
         board.show(standing(run.record()))
     if run.status == "interrupted":
         kept = "They are saved, and the same call goes on." if folder else "With a results_dir, a call can go on."
-        warnings.warn(f"Interrupted after {run.env_steps:,} steps. This is the result so far. {kept}", stacklevel=2)
+        warnings.warn(f"Interrupted after {run.env_steps:,} steps. This is the result so far. {kept}", stacklevel=3)
     if run.status == "diverged":
-        warnings.warn(f"The run diverged. {run.reason}", stacklevel=2)
-    return _result(run, folder)
-
-
-def _prepare(spec: RunSpec, folder: RunFolder | None, choice: tuple[str, str], cores: int) -> placement.Place:
-    """Refuse or warn as a sweep's plan would, and choose the backend."""
-    cards, why = placement.survey(*choice)
-    with closing(spec.task()) as task:
-        costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
-        if folder:
-            costs.check_disk(spec, task, folder)
-        for message in _warnings(spec, task, folder):
-            warnings.warn(message, stacklevel=3)
-        place = placement.place({spec: task}, *choice, cards, why, cores)[spec]
-    return placement.on_resume(place, folder, cards) if folder and choice == ("auto", "auto") else place
+        warnings.warn(f"The run diverged. {run.reason}", stacklevel=3)
+    return run
 
 
 def _task_name(env: Any, name: str | None, saved: bool) -> str:
@@ -178,7 +212,8 @@ def _task_name(env: Any, name: str | None, saved: bool) -> str:
 
 
 def _warnings(spec: RunSpec, task: CheckedTask, folder: RunFolder | None) -> Iterator[str]:
-    yield from spec.caveats(task)
+    if task.caveat:
+        yield f"{spec.env} {task.caveat}."
     if spec.settings.algorithm == "acn":
         at_random, stride = spec.settings.random_steps, costs.stride(spec, task)
         generations = math.ceil((spec.steps - at_random) / stride)
@@ -201,9 +236,10 @@ def _result(run: Run, folder: RunFolder | None) -> Result:
 
 
 def _saved_result(spec: RunSpec, folder: RunFolder) -> Result:
-    saved, policy = SavedRun.at(folder.path), load_policy(folder.path) if (folder.path / ACTOR).exists() else None
-    if policy and spec.factory:  # A file can only name its task. With the function, the policy can film itself.
-        policy.env = spec.factory
+    path = folder.outcome(spec.steps) or folder.path
+    saved, policy = SavedRun.at(path), load_policy(path) if (path / ACTOR).exists() else None
+    if policy:  # A file holds neither a function nor a private argument. With them, the policy can make its task.
+        policy.env, policy.env_kwargs = spec.factory or spec.env, spec.env_kwargs
     return Result(saved.curve, saved.generations, folder.path, saved, policy, None)
 
 

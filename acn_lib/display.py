@@ -29,3 +29,13 @@ def plural(count: int, noun: str) -> str:
 def listing(heading: str, lines: list[str], most: int) -> str:
     more = [f"and {len(lines) - most} more"] if len(lines) > most else []
     return "\n  ".join([heading, *lines[:most], *more])
+
+
+def number(value: float) -> str:
+    """A return, in whole numbers unless that would leave under two digits."""
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.3g}"
+
+
+def span(low: float, high: float) -> str:
+    """A duration, or a range of them."""
+    return " to ".join(dict.fromkeys(map(duration, (low, high))))

@@ -6,13 +6,17 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import psutil
 from toys import small
 
+from acn_lib.experiments.execution import execute
+from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import read_request
-from acn_lib.experiments.run import Options, execute
+from acn_lib.experiments.run import Options
 from acn_lib.results.reading import SavedRun
 
 ROOT = Path(__file__).parents[1]
@@ -68,9 +72,13 @@ class Job:
         with self.start(**variables) as process:
             return process.wait(PATIENCE), self.log.read_text()
 
-    @property
+    def plan(self, experiment="main_comparison"):
+        return make_plan(read_request(experiment, **{"results_dir": self.root} | self.parameters))
+
+    @cached_property
     def specs(self):
-        return read_request("main_comparison", **self.parameters).specs
+        specs = read_request("main_comparison", **self.parameters).specs
+        return [replace(spec, contents=spec.fingerprinted()[1]) for spec in specs]
 
     @property
     def folders(self):

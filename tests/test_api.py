@@ -1,6 +1,7 @@
 """`evolve`, and a user's own operator."""
 
 import signal
+import time
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -20,7 +21,7 @@ from acn_lib.algorithm.network import Agent
 from acn_lib.algorithm.td3 import critic_errors
 from acn_lib.backends.compiled import CompiledBackend
 from acn_lib.config import ACNSettings
-from acn_lib.experiments.operators import load_operator
+from acn_lib.experiments.spec import load_operator
 from acn_lib.results.folder import RunFolder
 from acn_lib.results.tables import CURVE_COLUMNS, GENERATION_COLUMNS
 
@@ -70,7 +71,8 @@ def test_a_seed_decides_a_run_and_no_global_state_is_touched():
 @pytest.mark.parametrize("variant", ["acn", "td3"])
 @pytest.mark.parametrize("where", ["env", "train"])
 def test_an_interrupt_saves_the_last_boundary_and_the_same_call_goes_on_from_it(variant, where, tmp_path, monkeypatch):
-    owner, name = (Point, "step") if where == "env" else (CompiledBackend, "train")
+    monkeypatch.setenv("TOYS_DELAY", "1e-9")  # Each step then sleeps, and the task's own code stays as it is.
+    owner, name = (time, "sleep") if where == "env" else (CompiledBackend, "train")
     real, calls, options = getattr(owner, name), count(), {"steps": 800, "variant": variant, "replay_capacity": 130}
     fatal = 600 if where == "env" else 3 if variant == "acn" else 17
 

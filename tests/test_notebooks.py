@@ -1,6 +1,5 @@
 """The notebooks in a reader's hands: real kernels, other values, cells that run twice, and the stop button."""
 
-import json
 from contextlib import contextmanager
 from threading import Event, Thread
 
@@ -122,27 +121,6 @@ def test_a_stopped_run_of_the_drone_serves_the_later_cells(teaching):
     for cell in cells[training + 1 :]:
         run(cell)
         run(cell)
-
-
-def test_a_sweep_follows_its_parameters_and_says_what_a_stop_kept(tmp_path):
-    parameters, plan, sweep, summary, check = cells_of("10")
-    parameters += '\nenvs, variants, results_dir, device = "toys:Point-v0", "td3", "mine", "cpu"'
-    with reader(tmp_path, TOYS_DELAY="0.001") as run:
-        run(parameters)
-        assert "batch_size=16" in run(plan)
-        run("dry_run = True")
-        assert "nothing was trained" in run(sweep) and not (tmp_path / "mine").exists()
-        run("dry_run, steps = False, 100")
-        assert "image/png" in run(sweep)
-        run("steps = 1_000_000")
-
-        def is_under_way():
-            return any(json.loads(path.read_text())["env_steps"] > 100 for path in tmp_path.rglob("work/run.json"))
-
-        assert "Stopped" in (said := run(sweep, stop_if=is_under_way)) and ": 0 steps saved" not in said
-        assert "unfinished, with" in (said := run(summary)) and f'results_dir = "{tmp_path / "mine"}"' in said
-        assert "1 of 1 run unfinished" in run(check, fails=True)
-        assert "resumable from" in run(plan)
 
 
 def execute(cells, **parameters):

@@ -1,6 +1,7 @@
 """A user's own operator: its label, its identity, and the examples in the docs."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,6 @@ from test_api import evolve
 
 import acn_lib
 from acn_lib.algorithm.mutation import Mutant
-from acn_lib.experiments.operators import load_operator
 from acn_lib.results.reading import SavedRun
 
 LOG = []
@@ -35,7 +35,6 @@ def test_the_weights_of_a_torch_module_enter_the_identity(tmp_path):
 
     first, same, other = (evolve(steps=400, mutate=closure(weight), results_dir=tmp_path).path for weight in (1, 1, 2))
     assert first == same != other
-    assert load_operator(closure(1)).digest == load_operator(closure(2)).digest  # As format 1 named them.
 
 
 @pytest.mark.filterwarnings("ignore:A generation takes")
@@ -53,6 +52,8 @@ def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
 
     monkeypatch.setattr(acn_lib, "evolve", shortened)
     monkeypatch.setattr(acn_lib.Result, "plot", lambda _: None)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {"__name__": "examples"})
+    shutil.copy(Path(__file__).parent / "stored/evaluations.npz", tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec("\n".join(one for one in examples if "onnx" not in one), {"__name__": "examples"})  # test_policy has that one.
     pruned = results[-1].generations.query("mutation == 'prune'")
     assert len(results) >= 5 and set(pruned.actor_topology) == {"63"}

@@ -1,5 +1,6 @@
 """Parameters as people type them, and as papermill hands them over."""
 
+from collections import Counter
 from itertools import product
 from pathlib import Path
 
@@ -10,15 +11,12 @@ from hypothesis import strategies as st
 from toys import shrink
 
 from acn_lib import notebook
-from acn_lib.analysis import load_study
 from acn_lib.config import parsing
-from acn_lib.config.variants import EXPERIMENTS, VARIANTS
+from acn_lib.config.variants import EXPERIMENTS, PAPER_TASKS, VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import DEFAULTS, read_request
-from acn_lib.results.files import results_path
-from acn_lib.results.folder import RunFolder
 
 
 def specs(experiment="main_comparison", **parameters):
@@ -82,15 +80,17 @@ def test_a_runs_name_is_pinned_and_shared_by_experiments_and_budgets():
     assert specs(variants="td3", overrides="tau=0.01")[0].folder(Path()) != td3.folder(Path())
 
 
-def test_the_profiles_have_the_papers_and_the_shipped_scale():
-    def runs(profile, *others):
-        experiments = ("main_comparison", "architecture_grid", "optimizer_reinit", *others)
-        every = [spec for name in reversed(experiments) for spec in read_request(name, profile=profile).specs]
-        return {spec.folder(Path()): spec.steps for spec in every}
+def planned(profile, *others):
+    experiments = ("main_comparison", "architecture_grid", "optimizer_reinit", *others)
+    every = [spec for name in reversed(experiments) for spec in read_request(name, profile=profile).specs]
+    return {(spec.env, spec.variant, spec.seed): spec.steps for spec in every}
 
-    assert list(runs("paper").values()) == [2_000_000] * 250
-    shipped = {RunFolder(run.path.relative_to(results_path(None))): run.steps for run in load_study().runs}
-    assert runs("desk", "controls") == shipped
+
+def test_the_profiles_have_the_papers_and_the_studys_scale():
+    assert list(planned("paper").values()) == [2_000_000] * 5 * 5 * 11
+    desk = planned("desk", "controls")
+    assert Counter(desk.values()) == {1_000_000: 30 + 5 + 75, 300_000: 9 + 45 + 63}
+    assert {env for env, *_ in desk} == set(PAPER_TASKS)
 
 
 def test_a_task_or_a_control_that_is_named_runs_in_full_whatever_ships():
@@ -98,11 +98,25 @@ def test_a_task_or_a_control_that_is_named_runs_in_full_whatever_ships():
         found = read_request("controls", profile="desk", **given).specs
         return {(spec.env, spec.variant, spec.seed, spec.steps) for spec in found}
 
-    controls, tasks = EXPERIMENTS["controls"], ["HalfCheetah-v5", "Ant-v5", "Walker2d-v5"]
+    controls, tasks = EXPERIMENTS["controls"], ["HalfCheetah-v5", "AntNoContact-v5", "Walker2d-v5"]
     for task in ("Walker2d-v5", "Hopper-v5"):
-        assert runs(envs=task) == set(product([task], controls, range(3), [300_000]))
+        assert runs(envs=task) == set(product([task], controls, [3, 4, 5], [300_000]))
     for name in controls:
-        assert runs(variants=name) == set(product(tasks, [name], range(3), [300_000]))
+        assert runs(variants=name) == set(product(tasks, [name], [3, 4, 5], [300_000]))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"grid": {"batch_size": list(range(1, 1001))}, "seeds": "0-999"},
+        {"grid": {"batch_size": range(1, 10**12)}},
+        {"seeds": range(10**12)},
+    ],
+)
+def test_too_many_runs_are_refused_before_any_is_built(given, monkeypatch):
+    monkeypatch.setattr("acn_lib.experiments.request.configure_all", pytest.fail)
+    with pytest.raises(UsageError, match="up to 2,000"):
+        specs(**given)
 
 
 def test_a_grid_runs_every_combination_and_the_baseline_once():
@@ -122,7 +136,7 @@ def test_a_grid_runs_every_combination_and_the_baseline_once():
 
 
 def test_a_name_typed_into_the_parameters_cell_is_checked_too():
-    cell = "\n".join(f"{name} = {value!r}" for name, value in DEFAULTS.items())
+    cell = "# Parameters: edit them here\n" + "\n".join(f"{name} = {value!r}" for name, value in DEFAULTS.items())
 
     def typed(line):
         exec(f"{cell}\n{line}", namespace := {"In": ["", cell, "other = 1", f"{cell}\n{line}"]})
@@ -143,7 +157,7 @@ def test_slurms_limits_are_respected(monkeypatch):
 
 def test_an_operator_goes_to_acn_only():
     td3, acn = specs(variants="td3,acn", overrides="mutate=toys:shrink")
-    assert td3.operator is None and acn.operator == specs(variants="acn", overrides={"mutate": shrink})[0].operator
+    assert not td3.functions and acn.functions == specs(variants="acn", overrides={"mutate": shrink})[0].functions
 
 
 @pytest.mark.parametrize(

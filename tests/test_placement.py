@@ -3,6 +3,7 @@
 import errno
 import fcntl
 from pathlib import Path
+from threading import Barrier
 from types import SimpleNamespace
 
 import pytest
@@ -10,9 +11,10 @@ import torch
 
 from acn_lib.backends import make_backend, trial
 from acn_lib.errors import UsageError
-from acn_lib.experiments import launch, placement, resources, sweep, timing
+from acn_lib.experiments import costs, launch, placement, resources, sweep
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import read_request
+from acn_lib.experiments.run import Options, Run
 from acn_lib.results.folder import RunFolder
 
 GB = 10**9
@@ -20,25 +22,22 @@ GB = 10**9
 
 @pytest.fixture
 def box(monkeypatch, tmp_path):
-    """16 cores and one card, on which an update is 20 times as quick."""
-    machine = SimpleNamespace(card=80 * GB, pace=1)
+    """Four cores and one card."""
+    machine = SimpleNamespace(card=trial.CardTrial(80 * GB, None))
 
     def try_card(function, device):
         if isinstance(machine.card, Exception):
             raise machine.card
-        return trial.CardTrial(machine.card, None)
-
-    def update_seconds(choice, *_):
-        return 1e-3 if choice[1] == "cpu" else 5e-5 * machine.pace
+        return machine.card
 
     def plan(**given):
-        usual = {"profile": "paper", "envs": "hopper,ant", "results_dir": tmp_path}
+        usual = {"profile": "paper", "envs": "hopper", "results_dir": tmp_path}
         return make_plan(read_request("main_comparison", **usual | given))
 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(placement, "elsewhere", try_card)
-    monkeypatch.setattr(timing, "_update_seconds", update_seconds)
-    monkeypatch.setattr(resources, "cores", lambda: 16)
+    monkeypatch.setattr(costs, "update_seconds", lambda *_: 1e-3)
+    monkeypatch.setattr(resources, "cores", lambda: 4)
     monkeypatch.setattr(resources, "memory", lambda: 128 * GB)
     monkeypatch.setattr(resources, "free_disk", lambda _: 1000 * GB)
     machine.plan = plan
@@ -46,33 +45,38 @@ def box(monkeypatch, tmp_path):
 
 
 def on_card(plan):
-    return [(run.spec.variant, run.spec.env, run.spec.seed) for run in plan.runs if run.place.device != "cpu"]
+    return [run.spec.variant for run in plan.runs if run.place.device != "cpu"]
 
 
-def test_the_card_takes_what_gains_most_whatever_the_clock_says(box):
-    chosen = on_card(box.plan())
-    assert sum(variant == "acn-fixed" for variant, *_ in chosen) >= 8 and "acn" not in {one[0] for one in chosen}
-    assert {variant for variant, *_ in on_card(box.plan(variants="td3-64,td3-600-450"))} == {"td3-600-450"}
-    box.pace = 1000
-    assert on_card(box.plan()) == chosen and "Backend: stacked on cuda:0" in str(box.plan())
+def test_auto_gives_the_cards_acn_fixed_in_turn_and_cuda_gives_them_everything(box, monkeypatch):
+    assert on_card(box.plan()) == ["acn-fixed"] * 5 and "Backend: stacked on cuda:0" in str(box.plan())
+    assert len(on_card(box.plan(device="cuda"))) == 15 and not on_card(box.plan(device="cpu"))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert [run.place.device[-1] for run in box.plan(variants="acn-fixed").runs] == list("01010")
 
 
-def test_a_cards_time_is_counted_one_run_after_another(box):
-    plan = box.plan(device="cuda")
-    assert len(on_card(plan)) == 30 and plan.wall_seconds == pytest.approx(sum(run.seconds for run in plan.runs))
+def test_a_card_takes_one_run_at_a_time_while_every_core_works(box, monkeypatch):
+    plan, started, together = box.plan(), [], Barrier(5, timeout=60)
 
+    def run_job(job, stop):
+        if not stop.is_set():
+            started.append(job.planned.variant)
+            together.wait()
+            stop.set()
+        return launch.Ending(12)
 
-@pytest.mark.parametrize(("memory", "at_once"), [(80 * GB, 2), (5 * GB, 1), (GB, 0)])
-def test_a_card_admits_by_slots_and_memory_while_every_core_works(memory, at_once, box, monkeypatch):
-    box.card, started = memory, []
-    process = SimpleNamespace(set_threads=lambda _: None, cancel=lambda: None, result=lambda: None)
-    plan = box.plan()
-    monkeypatch.setattr(launch, "RunProcess", lambda job: started.append(job.folder) or process)
-    monkeypatch.setattr(sweep.time, "sleep", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+    monkeypatch.setattr(launch, "run_job", run_job)
     sweep.run_plan(plan)
-    assert (
-        len(started) == 16 and sum(run.place.device != "cpu" for run in plan.runs if run.folder in started) == at_once
-    )
+    assert len(started) == 5 and started.count("acn-fixed") == 1
+
+
+def test_a_lost_cuda_graph_is_in_the_plan_and_the_record(box):
+    box.card = trial.CardTrial(GB, "its capture failed")
+    plan = box.plan()
+    assert "without CUDA graphs, more slowly, since its capture failed" in str(plan)
+    run = Run(spec := plan.runs[0].spec, spec.task(), Options("reference"))
+    run.context.backend.graph_problem = "its first replay differed"
+    assert b'"graph_problem": "its first replay differed"' in run.record().to_bytes()
 
 
 def test_any_failure_of_a_trial_means_the_cpu_or_a_refusal(box):
@@ -107,13 +111,6 @@ def test_a_resume_keeps_its_backend_unless_the_card_was_too_small(variant, befor
     run.folder.write_record(run.spec.record(**before))
     monkeypatch.setattr(RunFolder, "checkpoint_steps", lambda _: 100)
     assert box.plan(variants=variant).runs[0].place.device == device
-
-
-def test_a_backend_on_a_card_turns_tf32_off(monkeypatch):
-    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
-    torch.set_float32_matmul_precision("high")
-    make_backend("reference", "cuda:0")
-    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
 
 
 def test_a_card_that_computes_wrongly_fails_its_trial(monkeypatch):

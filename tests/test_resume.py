@@ -13,7 +13,8 @@ from toys import small
 from acn_lib.algorithm import baseline
 from acn_lib.config.variants import configure
 from acn_lib.errors import Diverged, UsageError
-from acn_lib.experiments.run import Options, Run, execute
+from acn_lib.experiments.execution import execute
+from acn_lib.experiments.run import Options, Run
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.results.folder import CHECKPOINT_STATE
 from acn_lib.results.reading import SavedRun
@@ -134,8 +135,8 @@ def test_a_resumed_run_that_diverges_before_its_next_test_publishes_the_tested_a
 
     monkeypatch.setattr(baseline, "step", diverge)
     folder = finish(tmp_path, "td3", 400)
-    assert SavedRun.at(folder.path).curve.env_steps.max() == 200
-    assert (folder.path / "actor.safetensors").read_bytes() == tested
+    assert SavedRun.at(folder.outcome(400)).curve.env_steps.max() == 200
+    assert (folder.outcome(400) / "actor.safetensors").read_bytes() == tested
 
 
 @pytest.mark.parametrize("last", ["actor.safetensors", "curve.csv", "run.json"])

@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -74,10 +76,10 @@ def test_a_task_with_no_time_limit_is_cut_and_bootstraps():
     assert episode.rows[:, 5].tolist() == [1] * 7
 
 
-def test_only_separate_mujoco_environments_run_side_by_side():
-    shared = gym.make("Hopper-v5")
-    makers = [lambda: gym.make("Hopper-v5"), lambda: shared, Point]
-    assert [Task(make).threadable for make in makers] == [True, False, False]
+def test_only_stock_mujoco_tasks_run_side_by_side():
+    hopper = partial(gym.make, "Hopper-v5")
+    tasks = [Task(hopper, is_stock=True), Task(hopper), Task(Point, is_stock=True)]
+    assert [task.threadable for task in tasks] == [True, False, False]
 
 
 def test_dict_observations_are_flattened():

@@ -11,7 +11,6 @@ from acn_lib.config import ALGORITHM_VERSION
 from acn_lib.config.topology import parse_topology
 from acn_lib.config.variants import EXPERIMENTS
 from acn_lib.experiments.request import read_request
-from acn_lib.experiments.timing import generations_between
 from acn_lib.policy.environments import make_env
 from acn_lib.results.tables import to_csv
 
@@ -36,14 +35,6 @@ def test_a_shipped_actor_earns_its_recorded_return(run):
     # Four standard errors of the difference between the two means.
     spread = max(np.std(returns, ddof=1), last.test_return_sd)
     assert abs(np.mean(returns) - last.test_return) <= 4 * spread * (1 / EPISODES + 1 / 10) ** 0.5
-
-
-@pytest.mark.parametrize("run", EVOLVED, ids=str)
-def test_a_plan_expects_about_as_many_generations_as_a_shipped_run_had(run):
-    falls, ends = run.env not in ("HalfCheetah-v5", "Ant-v5"), run.generations.groupby("generation").env_steps.first()
-    assert generations_between(0, run.steps, 20_000, falls) == pytest.approx(len(ends), rel=0.2)
-    if run.steps > 500_000:  # As for a run that is resumed halfway.
-        assert generations_between(500_000, run.steps, 20_000, falls) == pytest.approx((ends > 500_000).sum(), rel=0.3)
 
 
 def test_the_shipped_runs_are_the_whole_desk_profile_of_this_algorithm():

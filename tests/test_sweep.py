@@ -1,31 +1,38 @@
-"""Sweeps through the real papermill command, kills included."""
+"""Sweeps with real worker processes, and through the real papermill command, kills included."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 import pytest
 from jobs import PATIENCE, Job, assert_as_if_uninterrupted, is_gone, toy_job, wait_until, workers_under
 
+from acn_lib.errors import SweepError
 from acn_lib.experiments import launch, worker
-from acn_lib.experiments.run import Options, execute
+from acn_lib.experiments.execution import execute
+from acn_lib.experiments.run import Options
+from acn_lib.experiments.sweep import run_plan
 from acn_lib.results.folder import CHECKPOINT_STATE
+
+
+def test_a_dry_run_reads_flags_yaml_and_files_alike_and_writes_nothing(tmp_path):
+    (tmp_path / "job.yaml").write_text("steps: 1e6\nenvs: [hopper]\noverrides:\n  Batch_Size: 32\n")
+    options = ["-f", "job.yaml", "-y", "seeds: 0-1\nvariants: TD3_64"]
+    job = Job(tmp_path, "11", options, dry_run="true", Profile=" Paper")
+    code, log = job.run()
+    rows = [line.split()[:5] for line in log.splitlines() if line.startswith("Hopper")]
+    assert code == 0 and rows == [["Hopper-v5", "td3-64", "new", seed, "1,000,000"] for seed in "01"]
+    assert "Unable to parse" not in log and not job.root.exists()
 
 
 def test_the_paper_profile_prints_its_whole_plan_and_writes_nothing(tmp_path):
     job = Job(tmp_path, profile="paper", dry_run=True)
-    code, log = job.run()
-    assert code == 0 and log.count("2,000,000") == 75 and "75 runs: 0 done, 0 resumable, 75 new." in log
-    assert "unknown parameter" not in log and "Unable to parse" not in log
-    assert "Estimated work" in log and "of memory" in log and not job.root.exists()
-
-
-def test_yaml_and_files_are_read_like_flags(tmp_path):
-    (tmp_path / "job.yaml").write_text("steps: 1e6\nenvs: [hopper]\noverrides:\n  Batch_Size: 32\n")
-    options = ["-f", "job.yaml", "-y", "seeds: 0-1\nvariants: TD3_64"]
-    code, log = Job(tmp_path, "11", options, dry_run="true", Profile=" Paper").run()
-    rows = [line.split()[:5] for line in log.splitlines() if line.startswith("Hopper")]
-    assert code == 0 and rows == [["Hopper-v5", "td3-64", "new", seed, "1,000,000"] for seed in "01"]
+    text = str(run_plan(job.plan()).plan)
+    assert text.count("2,000,000") == 75 and "75 runs: 0 done, 0 resumable, 75 new." in text
+    assert "AntNoContact-v5" in text and "HumanoidNoContact-v5" in text
+    assert "Estimated work" in text and "of memory" in text and not job.root.exists()
 
 
 def test_a_misspelt_parameter_stops_the_job(tmp_path):
@@ -49,6 +56,7 @@ def test_no_signal_changes_a_bit_or_leaves_a_worker(tmp_path):
         reached.update({folder: folder.checkpoint_steps() for folder in job.folders})
     code, log = job.run()
     assert code == 0 and "0 done, 2 resumable, 0 new" in log and "2 of 2 runs done" in log
+    assert "unknown parameter" not in log
     for spec, folder in zip(job.specs, job.folders, strict=True):
         assert_as_if_uninterrupted(spec, folder)
         assert not folder.checkpoint.exists()
@@ -67,35 +75,41 @@ except KeyboardInterrupt:
 def test_a_stop_in_the_middle_of_an_import_is_no_failure(tmp_path):
     (tmp_path / "stubborn.py").write_text(SWALLOWS_A_STOP)
     job, imports_it = toy_job(tmp_path), b"cstubborn\nmissing\n."  # A pickle of the name stubborn.missing.
-    process = launch.RunProcess(launch.Job(job.folders[0], job.specs[0].record(), [str(tmp_path)], imports_it))
-    try:
-        wait_until((tmp_path / "importing").exists)
-    finally:
-        process.cancel()
-    assert process.result() == (worker.ABANDONED, "") and job.folders[0].latest() is None
+    work, stop = launch.Job(job.folders[0], job.specs[0].record(), {}, [str(tmp_path)], imports_it), Event()
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(launch.run_job, work, stop)
+        try:
+            wait_until((tmp_path / "importing").exists)
+        finally:
+            stop.set()
+    assert ending.result() == (worker.ABANDONED, "") and job.folders[0].latest() is None
 
 
-def test_one_failure_stays_one_failure(tmp_path):
-    job = toy_job(tmp_path, envs="toys:Raises-v0,toys:Dies-v0,toys:Nan-v0,toys:Point-v0", variants="td3", steps=800)
+def test_one_failure_stays_one_failure(tmp_path, monkeypatch):
+    job = toy_job(tmp_path, envs="toys:Raises-v0,toys:Dies-v0,toys:Nan-v0", variants="td3", steps=800)
     job.parameters["checkpoint_seconds"] = 0
-    code, log = job.run(TOYS_BROKEN="1")
-    raises, dies, nan, sound = job.folders
-    assert code != 0 and "2 of 4 runs failed" in log and "the simulator broke" in log and "killed by SIGKILL" in log
+    monkeypatch.setenv("TOYS_BROKEN", "1")
+    with pytest.raises(SweepError, match=r"(?s)2 of 3 runs failed(?=.*the simulator broke)(?=.*killed by SIGKILL)"):
+        run_plan(job.plan()).check()
+    raises, dies, nan = job.folders
     assert [folder.attempt().status for folder in (raises, dies)] == ["failed"] * 2
     assert raises.attempt().reason == "RuntimeError: the simulator broke"
-    assert (nan.result().status, sound.result().status) == ("diverged", "complete")
-    assert len((nan.path / "curve.csv").read_text().splitlines()) > 1
+    assert nan.result().status == "diverged" and len((nan.path / "curve.csv").read_text().splitlines()) > 1
 
-    code, log = job.run()
-    assert code == 0 and "2 done, 2 resumable, 0 new" in log and "done (diverged)" in log
+    monkeypatch.delenv("TOYS_BROKEN")
+    plan = job.plan()
+    assert "1 done, 2 resumable, 0 new" in str(plan) and "done (diverged)" in str(plan)
+    run_plan(plan).check()
     assert_as_if_uninterrupted(job.specs[1], dies)
 
 
-def test_two_jobs_on_one_folder_make_each_run_once(tmp_path):
-    first, second = (toy_job(tmp_path, name=name, variants="acn", seeds="0-1", workers=1) for name in "ab")
-    with first.start(TOYS_DELAY="0.002") as one, second.start(TOYS_DELAY="0.002") as other:
-        assert (one.wait(PATIENCE), other.wait(PATIENCE)) == (0, 0)
-    for spec, folder in zip(first.specs, first.folders, strict=True):
+def test_two_jobs_on_one_folder_make_each_run_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("TOYS_DELAY", "0.001")
+    job = toy_job(tmp_path, variants="acn", seeds="0-1", steps=800, workers=1)
+    with ThreadPoolExecutor() as pool:
+        for outcome in pool.map(run_plan, [job.plan(), job.plan()]):
+            outcome.check()
+    for spec, folder in zip(job.specs, job.folders, strict=True):
         assert folder.log.read_text().count("compiled on cpu") == 1
         assert_as_if_uninterrupted(spec, folder)
 
@@ -106,6 +120,6 @@ def test_a_full_disk_stops_the_sweep_and_costs_no_result(tmp_path):
     done, unlucky, waiting = job.folders
     unlucky.checkpoint.mkdir(parents=True)
     (unlucky.checkpoint / f"{CHECKPOINT_STATE}.partial").symlink_to("/dev/full")
-    code, log = job.run()
-    assert code != 0 and "is full, so the sweep has stopped" in log
-    assert done.is_done(200) and unlucky.result() is None and not waiting.path.exists()
+    with pytest.raises(SweepError, match="is full, so the sweep has stopped"):
+        run_plan(job.plan())
+    assert done.is_done(200) and unlucky.result() is None and waiting.latest().status == "queued"

@@ -1,8 +1,11 @@
 """Other people's tasks: with state, with files, registered by hand, or malformed."""
 
 import json
-import os
 import shutil
+import subprocess
+import sys
+import warnings
+from itertools import cycle
 from pathlib import Path
 
 import gymnasium as gym
@@ -25,8 +28,8 @@ HOPPER = (Path(gym.__file__).parent / "envs/mujoco/assets/hopper.xml").read_text
 
 def evolve(env, steps=400, folder=None, variant="td3", **options):
     name = {"name": "mine"} if folder and callable(env) else {}
-    own = small(variant, episode_cap=20) | name | options
-    return acn_lib.evolve(env, steps, variant=variant, results_dir=folder, progress=False, device="cpu", **own)
+    own = small(variant, episode_cap=20, progress=False) | name | options
+    return acn_lib.evolve(env, steps, variant=variant, results_dir=folder, device="cpu", **own)
 
 
 class Far(Point):
@@ -43,6 +46,15 @@ class Far(Point):
         return self.position * [100, 0.01] + [500, 3]
 
 
+def return_of(policy):
+    env, total = Far(), 0
+    observation, _ = env.reset()
+    for _ in range(20):
+        observation, reward, *_ = env.step(policy(observation))
+        total += reward
+    return total
+
+
 def normalised():
     return wrappers.NormalizeReward(wrappers.NormalizeObservation(Far()))
 
@@ -50,14 +62,11 @@ def normalised():
 @pytest.mark.parametrize("variant", ["td3", "acn"])
 def test_the_policy_of_a_normalised_task_earns_the_reported_return_on_the_raw_one(variant, tmp_path):
     result = evolve(normalised, 800, tmp_path, variant)
-    policy, env, total = acn_lib.load_policy(result.path), Far(), 0
-    observation, _ = env.reset()
-    for _ in range(20):
-        action = policy(observation)
-        np.testing.assert_allclose(policy.to_torch()(torch.tensor(observation).float()).detach(), action, atol=1e-3)
-        observation, reward, *_ = env.step(action)
-        total += reward
-    assert total == pytest.approx(result.curve.test_return.iloc[-1], rel=1e-3)
+    policy, observation = acn_lib.load_policy(result.path), Far().reset()[0]
+    np.testing.assert_allclose(
+        policy.to_torch()(torch.tensor(observation).float()).detach(), policy(observation), atol=1e-3
+    )
+    assert return_of(policy) == pytest.approx(result.curve.test_return.iloc[-1], rel=1e-3)
 
 
 @pytest.mark.parametrize("variant", ["td3", "acn"])
@@ -73,11 +82,74 @@ def test_a_film_gives_the_policy_raw_observations(tmp_path):
     assert np.array_equal(own, raw) and len(own) > 1
 
 
-def test_wrappers_around_the_normaliser_are_named():
-    with pytest.warns(UserWarning, match="which its policy omits"):
-        evolve(lambda: wrappers.TransformObservation(normalised(), np.tanh, None), 20)
-    with pytest.raises(UsageError, match="changes the observation's size"):
-        evolve(lambda: wrappers.FrameStackObservation(normalised(), 2))
+def cleanrl(limit=10):
+    """CleanRL's usual stack, as in its ppo_continuous_action.py."""
+    env = wrappers.ClipAction(wrappers.RecordEpisodeStatistics(wrappers.FlattenObservation(Far())))
+    env = wrappers.NormalizeObservation(env)
+    env = wrappers.TransformObservation(env, lambda seen: np.clip(seen, -limit, limit), env.observation_space)
+    return wrappers.TransformReward(wrappers.NormalizeReward(env), lambda reward: np.clip(reward, -limit, limit))
+
+
+@pytest.mark.parametrize("limit", [10, 0.3])
+def test_a_policy_clips_as_its_task_did(limit, tmp_path):
+    result = evolve(cleanrl, 400, tmp_path, env_kwargs={"limit": limit})
+    policy, wanted = acn_lib.load_policy(result.path), result.curve.test_return.iloc[-1]
+    assert return_of(policy) == pytest.approx(wanted, rel=1e-3)
+    assert policy.evaluate(1, lambda: wrappers.TimeLimit(cleanrl(limit), 20)) == pytest.approx([wanted], rel=1e-3)
+    far_out = np.array([[5000.0, -7], [500, 3]])
+    np.testing.assert_allclose(policy.to_torch()(torch.tensor(far_out).float()).detach(), policy(far_out), atol=2e-3)
+
+
+class Repeat(gym.Wrapper):
+    def step(self, action):
+        steps = [self.env.step(action) for _ in range(4)]
+        return steps[-1][0], sum(step[1] for step in steps), *steps[-1][2:]
+
+
+def test_an_action_repeat_around_the_normalisers_counts_every_reward():
+    plain, wrapped = (evolve(make, 20) for make in (lambda: Repeat(Far()), lambda: Repeat(normalised())))
+    assert wrapped.record["random_return"] == plain.record["random_return"]
+
+
+class LateBonus(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward + (self.unwrapped.steps == 250), *rest
+
+
+@pytest.mark.parametrize(
+    ("wrap", "cause"),
+    [
+        (lambda env: wrappers.TransformObservation(env, np.tanh, None), "TransformObservation changes the observation"),
+        (lambda env: wrappers.DelayObservation(env, 1), "DelayObservation changes the observation"),
+        (lambda env: wrappers.FrameStackObservation(env, 2), "changes the observation's size"),
+        (lambda env: wrappers.TransformReward(env, lambda reward: -reward), "TransformReward changes the reward"),
+        (LateBonus, "LateBonus changes the reward outside NormalizeReward"),
+    ],
+)
+def test_a_wrapper_that_the_results_would_omit_is_refused(wrap, cause):
+    with pytest.raises(UsageError, match=cause):
+        evolve(lambda: wrap(normalised()))
+
+
+@pytest.mark.parametrize("variant", ["td3", "acn"])
+def test_a_task_has_one_instance_that_is_closed_at_the_end(variant, tmp_path):
+    events = []
+
+    class Told(Point):
+        def __init__(self):
+            super().__init__()
+            events.append("made")
+
+        def reset(self, **arguments):
+            events.append("reset")
+            return super().reset(**arguments)
+
+        def close(self):
+            events.append("closed")
+
+    evolve(Told, 200, tmp_path, variant, threads=2)
+    assert events[0] == "made" and set(events[1:-1]) == {"reset"} and events[-1] == "closed"
 
 
 class Worn(Point):
@@ -86,34 +158,76 @@ class Worn(Point):
         return position, reward - self.steps / 1000, *rest
 
 
-def test_state_that_outlives_a_reset_gets_fresh_instances_or_a_warning(tmp_path, monkeypatch):
-    with pytest.warns(UserWarning, match="after reset.*a resumed run may differ"):
-        evolve(Worn, 20)
-    monkeypatch.setitem(gym.registry, "Worn-v0", gym.envs.registration.EnvSpec("Worn-v0", Worn, max_episode_steps=20))
-    with pytest.warns(UserWarning, match="each episode gets a fresh instance"):
-        evolve("Worn-v0", 200, tmp_path, keep_checkpoint=True)
-        assert evolve("Worn-v0", 400, tmp_path).policy.to_bytes() == evolve("Worn-v0", 400).policy.to_bytes()
+class Patient(Point):
+    """A curriculum that no short trial sees."""
+
+    episodes = 0
+
+    def reset(self, **arguments):
+        self.episodes += 1
+        self.speed = 0.2 if self.episodes < 12 else 0.1
+        return super().reset(**arguments)
 
 
-def test_an_edited_model_file_is_another_task(tmp_path):
-    model = tmp_path / "robot.xml"
-    paths = []
-    for text in (HOPPER, HOPPER.replace('gear="200.0"', 'gear="20.0"'), HOPPER):
-        model.write_text(text)
-        paths.append(evolve("Hopper-v5", 30, tmp_path, env_kwargs={"xml_file": str(model)}).path)
-    assert paths[0] == paths[2] != paths[1] and acn_lib.load_runs(tmp_path).variant.nunique() == 2
+@pytest.mark.parametrize("kind", [Worn, Patient])
+def test_a_task_that_keeps_state_resumes_and_says_that_the_state_starts_afresh(kind, tmp_path):
+    first = evolve(kind, 200, tmp_path, keep_checkpoint=True)
+    with pytest.warns(UserWarning, match="state starts afresh"):
+        assert evolve(kind, 400, tmp_path).path == first.path
 
 
-def test_a_run_of_format_1_with_a_model_file_is_found_until_the_file_changes(tmp_path, monkeypatch):
-    model = tmp_path / "robot.xml"
-    model.write_text(HOPPER)
-    with monkeypatch.context() as patch:
-        patch.setattr("acn_lib.experiments.contents.digests", lambda *_: {})
-        old = evolve("Hopper-v5", 30, tmp_path, env_kwargs={"xml_file": str(model)}).path
-    (old / "run.json").write_text(json.dumps(json.loads((old / "run.json").read_text()) | {"format_version": 1}))
-    assert evolve("Hopper-v5", 30, tmp_path, env_kwargs={"xml_file": str(model)}).path == old
-    os.utime(model, (0, (old / "run.json").stat().st_mtime + 1))
-    assert evolve("Hopper-v5", 30, tmp_path, env_kwargs={"xml_file": str(model)}).path != old
+@pytest.mark.parametrize("ending", [(True, False), (False, True)])
+def test_a_task_that_ends_itself_late_is_played_to_its_end(ending):
+    class Long(Point):
+        def step(self, action):
+            self.steps = self.steps + 1
+            return self.position, 1, *(end and self.steps == 1500 for end in ending), {}
+
+        def reset(self, **arguments):
+            self.steps = 0
+            return super().reset(**arguments)
+
+    with warnings.catch_warnings(record=True) as said:
+        result = evolve(Long, 1, episode_cap=None, updates_per_step=0, test_episodes=1)
+    assert set(result.curve.test_return) == {1500} and len(said) == ending[0]
+    assert set(evolve(Long, 1, episode_cap=1000, updates_per_step=0, test_episodes=1).curve.test_return) == {1000}
+
+
+def test_a_reward_counts_as_the_number_that_it_was():
+    cell, kinds = (
+        np.zeros(1),
+        cycle([float, lambda reward: [[reward]], lambda reward: torch.tensor(reward, dtype=float)]),
+    )
+
+    def in_the_same_array(position, reward, *rest):
+        cell[0] = reward
+        return position, cell, *rest
+
+    wanted = evolve(Point).curve.test_return.tolist()
+    assert evolve(changed(in_the_same_array)).curve.test_return.tolist() == wanted
+    assert (
+        evolve(changed(lambda seen, reward, *rest: (seen, next(kinds)(reward), *rest))).curve.test_return.tolist()
+        == wanted
+    )
+    tiny = evolve(changed(lambda seen, reward, *rest: (seen, 1e-9 * reward, *rest)), 20)
+    assert tiny.record["random_return"] == pytest.approx(
+        1e-9 * evolve(Point, 20).record["random_return"], abs=0, rel=1e-5
+    )
+    assert "e-08," in repr(tiny)
+
+
+@pytest.mark.parametrize(("name", "inputs"), [("AntNoContact-v5", 27), ("HumanoidNoContact-v5", 270)])
+def test_the_papers_ant_and_humanoid_have_no_contact_forces_and_are_stock_tasks(name, inputs):
+    task, contents = read_request("main_comparison", envs=name.lower()).specs[0].fingerprinted()
+    assert task.state_size == inputs and task.threadable and task.longest_episode == 1000 and not contents
+    task.env.reset(seed=0)
+    assert {task.env.step(np.zeros(task.action_size))[4]["reward_contact"] for _ in range(30)} == {0}
+    assert read_request("main_comparison", envs="ant").specs[0].env == "Ant-v5"
+
+
+def test_importing_acn_lib_registers_them():
+    program = "import acn_lib, gymnasium; gymnasium.spec('AntNoContact-v5')"
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_bare_file_name_is_explained(tmp_path, monkeypatch):
@@ -151,6 +265,7 @@ def changed(change, **attributes):
         (changed(lambda position, *rest: (np.zeros(3), *rest)), "3 numbers does not fit"),
         (changed(lambda *same: same, action_space=Box(-3.4e38, 3.4e38, (2,))), "as good as unbounded"),
         (type("Env", (), {"__module__": "gym.core"}), "old gym package"),
+        (lambda: gym.make_vec("Pendulum-v1", 2), r"SyncVectorEnv is a vector environment"),
     ],
 )
 def test_a_malformed_task_is_refused_by_its_cause(env, cause):

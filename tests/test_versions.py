@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toys import context_of, flat, small
+from toys import Point, context_of, flat, small
 
 from acn_lib import compare, evolve, load_policy, load_runs
 from acn_lib.algorithm import baseline, evolution
 from acn_lib.algorithm.rollout import noiseless_returns
 from acn_lib.config import ALGORITHM_VERSION, ACNSettings, TD3Settings
+from acn_lib.experiments import fingerprint
 from acn_lib.results.checkpoint import Checkpoints
 from acn_lib.results.reading import SavedRun
 from acn_lib.results.record import FORMAT_VERSION
@@ -53,7 +54,14 @@ def test_the_numbers_change_only_with_the_algorithm_version(backend):
     for name, values in numbers(backend).items():
         np.testing.assert_allclose(values, recorded[name], rtol=1e-3, atol=2e-4, err_msg=advice)
     for now, then in zip(defaults(), recorded["defaults"], strict=True):
+        del then["episode_cap"]  # It matters only to a task with no time limit, and such a task has a fingerprint.
         assert {name: now[name] for name in then} == then, advice
+
+
+def test_the_algorithm_is_the_released_one():
+    """After an edit of yours, this fails and your runs get names of their own, as they should."""
+    advice = f"To release an edit that leaves the numbers alone, set RELEASED_ALGORITHM to {fingerprint.ALGORITHM}."
+    assert not fingerprint.of_algorithm(), advice
 
 
 def test_the_current_format_is_among_the_stored():
@@ -85,7 +93,15 @@ def test_a_stored_run_is_found_by_its_name_and_goes_on(variant, folder, tmp_path
     assert result.curve.test_return.tolist() == pytest.approx(toy_run(variant, 480, None).curve.test_return, rel=0.05)
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda path: path.name)
+@pytest.mark.parametrize("variant", ["acn", "td3"])
+def test_a_run_from_before_fingerprints_is_not_taken_up_once_its_task_has_changed(variant, tmp_path, monkeypatch):
+    root, step = shutil.copytree(STORED / "format-2", tmp_path / "results"), Point.step
+    monkeypatch.setattr(Point, "step", lambda self, action: step(self, -action))
+    toy_run(variant, 400, root)
+    assert len(list(root.glob("runs/*/*"))) == 3
+
+
+@pytest.mark.parametrize("folder", FORMATS[:2], ids=lambda path: path.name)
 def test_a_stored_acn_run_is_labelled_with_its_two_old_values_and_pools_with_no_new_one(folder, tmp_path):
     root = shutil.copytree(folder, tmp_path / "results")
     evolve("toys:Point-v0", 400, 1, results_dir=root, progress=False, **small("acn"))

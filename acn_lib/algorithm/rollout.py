@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from acn_lib.algorithm.context import Context, Purpose
 from acn_lib.algorithm.network import Floats, Network
 from acn_lib.algorithm.replay import Replay
-from acn_lib.algorithm.task import OWN_REWARD, Task
+from acn_lib.algorithm.task import OWN_REWARD, Task, as_number
 from acn_lib.algorithm.threads import stop_if_cancelled
 from acn_lib.config import Settings
 from acn_lib.errors import Diverged
@@ -33,7 +33,7 @@ def play_episode(
     with task.borrow() as env:
         observation, _ = env.reset(seed=int(rng.integers(2**32)))
         states, actions = [task.state(observation)], []
-        rewards, own_rewards = list[Any](), list[Any]()
+        rewards, own_rewards = list[float](), list[float]()
         terminated = truncated = False
         while not (terminated or truncated or len(rewards) in limits):
             actions.append(action := behaviour(states[-1]).copy())
@@ -42,8 +42,8 @@ def play_episode(
             outcome = env.step(task.action(action))
             observation, reward, terminated, truncated, info = outcome
             states.append(task.state(observation))
-            rewards.append(reward)
-            own_rewards.append(info.get(OWN_REWARD, reward))
+            rewards.append(as_number(reward))
+            own_rewards.append(info.get(OWN_REWARD, rewards[-1]))
     alive = np.ones(len(rewards))
     # A time limit is no fall: the value beyond it still counts.
     alive[-1] = not terminated

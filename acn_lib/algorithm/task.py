@@ -14,6 +14,8 @@ from acn_lib.errors import UsageError
 OWN_REWARD = "own_reward"
 """Where a step's info holds the task's reward, if a wrapper has normalised it."""
 
+USUAL_CAP = 1000
+
 
 class Interface:
     """The two maps between a task's own units and the networks'."""
@@ -47,6 +49,10 @@ class Interface:
         )
         self._is_unit = bool((self._low == -1).all() and (self._high == 1).all())
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.state_size, self.action_size
+
     def state(self, observation: Any) -> NDArray[np.float32]:
         """An observation as a new flat vector."""
         flat = (
@@ -70,37 +76,30 @@ class Interface:
 
 
 class Task(Interface):
-    """A source of environments. One with no time limit has its episodes cut at ``episode_cap`` steps."""
+    """A source of environments. One with no time limit has its episodes cut at ``episode_cap`` steps.
+
+    There is one instance, unless ``is_stock`` vouches that more are harmless.
+    """
 
     def __init__(
-        self, make: Callable[[], gym.Env[Any, Any]], episode_cap: int = 1000
+        self,
+        make: Callable[[], gym.Env[Any, Any]],
+        episode_cap: int | None = None,
+        is_stock: bool = False,
     ) -> None:
-        env = make()
-        if not isinstance(env, gym.Env):
-            raise UsageError(
-                f"The task's function must return a gymnasium.Env, not {type(env).__name__}. "
-                "For a task of the old gym package, use shimmy.GymV21CompatibilityV0."
-            )
-        super().__init__(env.observation_space, env.action_space)
+        self.env = env = checked_env(make())
+        super().__init__(env.observation_space, action_bounds(env))
         limits = [
             layer._max_episode_steps
             for layer in layers(env)
             if isinstance(layer, gym.wrappers.TimeLimit)
         ]
-        self.episode_cap = None if limits else episode_cap
-        self.longest_episode: int = min(limits, default=episode_cap)
-        # Gymnasium's MuJoCo tasks release the GIL and keep nothing between episodes. Others may do neither.
-        self.threadable = env.spec is not None and all(
-            type(layer).__module__.startswith(
-                ("gymnasium.envs.mujoco", "gymnasium.wrappers.common")
-            )
-            for layer in layers(env)
-        )
+        self.longest_episode: int = min(limits, default=episode_cap or USUAL_CAP)
+        self.episode_cap = None if limits else self.longest_episode
+        # Gymnasium's MuJoCo tasks release the GIL and keep nothing between episodes.
+        is_mujoco = type(env.unwrapped).__module__.startswith("gymnasium.envs.mujoco")
+        self.threadable = is_stock and is_mujoco
         self._make, self._idle = make, [env]
-        if self.threadable and (second := make()).unwrapped is not env.unwrapped:
-            self._idle.append(second)
-        else:  # Also if the function hands out the same environment every time.
-            self.threadable = False
 
     @contextmanager
     def borrow(self) -> Iterator[gym.Env[Any, Any]]:
@@ -117,6 +116,42 @@ class Task(Interface):
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
+
+
+def checked_env(env: Any) -> gym.Env[Any, Any]:
+    if hasattr(env, "num_envs") and not isinstance(env, gym.Env):
+        raise UsageError(
+            f"{type(env).__name__} is a vector environment. Give a function that makes a single one, "
+            "as gymnasium.make does."
+        )
+    if not isinstance(env, gym.Env):
+        hint = " For a task of the old gym package, use shimmy.GymV21CompatibilityV0."
+        is_old = any(kind.__module__.startswith("gym.") for kind in type(env).__mro__)
+        raise UsageError(
+            f"The task's function must return a gymnasium.Env, not {type(env).__name__}.{hint * is_old}"
+        )
+    return env
+
+
+def action_bounds(env: gym.Env[Any, Any]) -> gym.Space[Any]:
+    """The action space, or the one that ClipAction hides behind an unbounded one."""
+    for layer in layers(env):
+        if layer.action_space != env.action_space:
+            break
+        if isinstance(layer, gym.wrappers.ClipAction):
+            return action_bounds(layer.env)
+    return env.action_space
+
+
+def as_number(reward: Any) -> float:
+    """A reward as it is now, whatever holds it."""
+    if isinstance(reward, float):
+        return reward
+    if (array := np.asarray(reward, np.float64)).size != 1:
+        raise UsageError(
+            f"The task's reward has shape {array.shape}. It must be a single number."
+        )
+    return array.item()
 
 
 def layers(env: gym.Env[Any, Any]) -> list[gym.Env[Any, Any]]:

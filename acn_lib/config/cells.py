@@ -8,17 +8,17 @@ from typing import Any
 from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.errors import UsageError
 
+HEADING = "# Parameters"
+
 
 def parameters(namespace: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """The values of a notebook's parameters, given its ``globals()``. A misspelt one is refused, not ignored."""
+    """The values of a notebook's parameters, given its ``globals()``. A misspelt one is refused, not ignored.
+
+    The cells that are checked start with `HEADING`, as papermill's does. Of each, the latest version counts.
+    """
     values = {name: namespace[name] for name in names if name in namespace}
-    injected, typed = [], []
-    for cell in namespace.get("In", ()):
-        if cell.startswith("# Parameters\n"):
-            injected = _assigned(cell)
-        elif 2 * len({*(assigned := _assigned(cell))} & {*names}) > len(names):  # The notebook's own cell.
-            typed, injected = assigned, []
-    for name in (*typed, *injected):
+    cells = {cell.partition("\n")[0]: cell for cell in namespace.get("In", ()) if cell.startswith(HEADING)}
+    for name in [name for cell in cells.values() for name in _assigned(cell)]:
         if "overrides" in names and name.lower() in (*SETTING_NAMES, "env_kwargs", "mutate"):
             raise UsageError(
                 f'{name} is a setting, not a parameter. Write overrides = "{name}=VALUE", '

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal, DecimalException
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 from acn_lib.errors import UsageError
 
+MOST_ITEMS = 2000
 _SUFFIXES = {"k": 1_000, "m": 1_000_000}
 _YES_OR_NO = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(["false", "no", "off", "0"], False)
 
@@ -84,11 +86,13 @@ def items(what: str, value: object) -> list[Any]:
     if isinstance(value, str):
         found = re.findall(r"""[^\s,;'"\[\]()]+""", value)
     elif isinstance(value, Iterable):
-        found = [item for part in value for item in items(what, part)]
+        found = [item for part in islice(value, MOST_ITEMS + 1) for item in items(what, part)]
     else:
         return [value]
     if not found:
         raise UsageError(f"{what} is empty: give at least one value.")
+    if len(found) > MOST_ITEMS:
+        raise UsageError(f"{what} has too many values: one call takes up to {MOST_ITEMS:,} runs.")
     return found
 
 

@@ -61,3 +61,11 @@ def blocks_of(experiment: str, profile: str) -> list[Block]:
     if profile == "desk":
         return DESK[experiment]
     return [Block(PAPER_TASKS, variants, [0, 1, 2, 3, 4], 2_000_000)]
+
+
+def budgets_of(blocks: Sequence[Block], env: str, variant: str, seeds: Sequence[int] | None) -> dict[int, int]:
+    """The steps for each seed. A task, a variant or a seed that the profile lacks gets those of its first block."""
+    of_variant = [block for block in blocks if variant in block.variants] or blocks[:1]
+    own = [block for block in of_variant if env in block.envs] or of_variant[:1]
+    budgets = {seed: block.steps for block in own for seed in block.seeds}
+    return {seed: budgets.get(seed, own[0].steps) for seed in seeds or sorted(budgets)}

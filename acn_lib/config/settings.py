@@ -47,7 +47,7 @@ class Settings:
 
     test_interval: int = setting(5000, "Environment steps between tests", 1, 1_000_000_000)
     test_episodes: int = setting(10, "Noiseless episodes in a test", 1, 1000)
-    episode_cap: int = setting(1000, "Longest episode of a task with no time limit", 1, 10_000_000)
+    episode_cap: int | None = setting(None, "Longest episode of a task with no time limit", 1, 10_000_000)
 
     _: KW_ONLY
     critic_hidden: tuple[int, ...] | None = setting(None, "The critics' own widths, if not the actor's", 1, MAX_WIDTH)
@@ -66,7 +66,8 @@ class Settings:
     @property
     def update_rate(self) -> float:
         """Their updates together, for each environment step."""
-        return self.learners * vars(self)["training_fraction" if self.algorithm == "acn" else "updates_per_step"]
+        each = vars(self)["training_fraction" if self.algorithm == "acn" else "updates_per_step"]
+        return self.learners * each
 
     @property
     def grows(self) -> bool:
@@ -135,16 +136,16 @@ SETTING_NAMES = tuple(dict.fromkeys(spec.name for spec in (*fields(ACNSettings),
 def _parse(spec: Field[Any], value: Any) -> Any:
     """A setting's value in its own type, from any way of typing it."""
     low, high = spec.metadata["range"]
+    if spec.default is None and parsing.is_blank(value):
+        return None
     if spec.type is bool:
         return parsing.boolean(spec.name, value)
-    if spec.type is int:
+    if spec.type in (int, int | None):
         return parsing.whole_number(spec.name, value, low, high)
     if spec.type is float:
         return parsing.number(spec.name, value, low, high)
     if spec.type is str:
         return parsing.choice(spec.name, value, spec.metadata["choices"])
-    if spec.default is None and parsing.is_blank(value):
-        return None
     if spec.name.endswith("hidden") and re.search(r"(?<!\d)\d,\d{3}|[])].*[([]", str(value)):
         raise UsageError(f"{spec.name}={value} is ambiguous. Give one list of widths, as in [1024] or [400, 300].")
     if isinstance(value, str):

@@ -3,15 +3,17 @@
 import os
 import pickle
 import signal
-import subprocess
 import sys
 from contextlib import suppress
+from subprocess import PIPE, Popen
+from threading import Event
 from typing import Any, NamedTuple
 
 from acn_lib.errors import UsageError, describe_error
 from acn_lib.experiments import worker
-from acn_lib.results.folder import RunFolder
-from acn_lib.results.record import Record
+from acn_lib.results.folder import LOCK_SECONDS, RunFolder
+from acn_lib.results.privacy import scrubbed
+from acn_lib.results.record import Record, Row
 
 VARIABLES = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 VARIABLES["TORCH_DISABLE_NATIVE_JIT"] = "1"  # Its GPU kernels need a C compiler.
@@ -21,6 +23,7 @@ CONNECT_SECONDS = 5
 class Job(NamedTuple):
     folder: RunFolder
     planned: Record
+    private: Row  # The task's arguments, which no reason may quote.
     python_path: list[str]
     work: bytes  # What only the worker unpickles, since that imports torch and the user's modules.
 
@@ -30,53 +33,43 @@ class Ending(NamedTuple):
     reason: str = ""
 
 
-class RunProcess:
-    """A job in a process of its own, so that no crash of it can reach another. It reads like a future."""
-
-    def __init__(self, job: Job) -> None:
-        job.folder.work.mkdir(parents=True, exist_ok=True)
-        command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | VARIABLES
-        with job.folder.log.open("ab") as log:  # In a new session, Ctrl-C is for the sweep, which then cancels.
-            self._process = subprocess.Popen(
-                command, bufsize=0, stdin=subprocess.PIPE, stdout=log, stderr=log, env=variables, start_new_session=True
-            )
-        self._job = job
-        self._input: Any = self._process.stdin
-        self._send(pickle.dumps((job.python_path, job.work)))
-
-    def _send(self, message: bytes) -> None:
-        with suppress(BrokenPipeError):  # The process may have just ended.
-            self._input.write(message)
-
-    def set_threads(self, count: int) -> None:
-        self._send(b"%d\n" % count)
-
-    def cancel(self) -> None:
-        self._input.close()
-
-    def done(self) -> bool:
-        return self._process.poll() is not None
-
-    def result(self) -> Ending:
-        """Wait for the end, and record it if it was a failure."""
-        code, folder = self._process.wait(), self._job.folder
-        self._input.close()
-        if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN) or folder.is_done(self._job.planned.steps):
-            return Ending(code)
-        if code < 0:
-            hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
-            reason = f"Its process was killed by {signal.Signals(-code).name}{hint}."
-        elif code == worker.FAILED:
-            reason = folder.log.read_text(errors="replace").strip().rpartition("\n")[2]
-        else:
-            reason = f"Its process exited early with code {code}."
-        folder.record_failure(self._job.planned, reason)
-        return Ending(worker.FAILED, reason)
+def run_job(job: Job, stop: Event | None = None) -> Ending:
+    """Make a run in a process of its own, so that no crash of it can reach another, and wait for its end."""
+    stop, folder = stop or Event(), job.folder
+    if folder.is_locked():
+        stop.wait(LOCK_SECONDS)
+        return Ending(worker.TAKEN)
+    if stop.is_set() or folder.is_done(job.planned.steps):
+        return Ending(worker.ABANDONED if stop.is_set() else worker.DONE)
+    code = _run_process(job, stop)
+    if folder.is_done(job.planned.steps):
+        return Ending(worker.DONE)
+    if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN):
+        return Ending(code)
+    if code == -signal.SIGTERM:  # It was told to stop before it could listen.
+        return Ending(worker.ABANDONED)
+    if code < 0:
+        hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
+        reason = f"Its process was killed by {signal.Signals(-code).name}{hint}."
+    elif code == worker.FAILED:
+        reason = scrubbed(folder.log.read_text(errors="replace").strip().rpartition("\n")[2], job.private)
+    else:
+        reason = f"Its process exited early with code {code}."
+    folder.record_failure(job.planned, reason)
+    return Ending(worker.FAILED, reason)
 
 
-def run_job(job: Job) -> Ending:
-    """What a Dask worker does. Dask hands a lost worker's job to another, where it resumes."""
-    return RunProcess(job).result()
+def _run_process(job: Job, stop: Event) -> int:
+    job.folder.work.mkdir(parents=True, exist_ok=True)
+    command, variables = [sys.executable, "-u", "-m", worker.__name__], os.environ | VARIABLES
+    with job.folder.log.open("ab") as log:  # In a group of its own, it hears of Ctrl-C only through `stop`.
+        process: Any = Popen(command, stdin=PIPE, stdout=log, stderr=log, env=variables, process_group=0)
+    with suppress(BrokenPipeError), process:  # Leaving this block closes its input, and waits for it.
+        pickle.dump((job.python_path, job.work), process.stdin)
+        process.stdin.flush()
+        while process.poll() is None and not stop.is_set():
+            stop.wait(0.1)
+    return process.returncode
 
 
 def connect(address: str) -> Any:

@@ -1,46 +1,44 @@
-"""What a sweep would do and what it would cost, found before anything is trained or written."""
+"""What a sweep would do and roughly what it would cost, found before anything is trained or written."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from acn_lib import display
-from acn_lib.analysis import figures
-from acn_lib.analysis.frame import labels, tidy
-from acn_lib.analysis.statistics import MIN_SEEDS
+from acn_lib.analysis.frame import labels
 from acn_lib.config.cells import parameters
-from acn_lib.config.topology import parse_topology
-from acn_lib.experiments import costs, launch, placement, progress, provenance, resources, timing
-from acn_lib.experiments.placement import Card, Place
+from acn_lib.errors import describe_error
+from acn_lib.experiments import costs, launch, placement, progress, resources
+from acn_lib.experiments.earlier import find_folder
+from acn_lib.experiments.execution import STATE_NOTE
+from acn_lib.experiments.placement import Place
 from acn_lib.experiments.request import DEFAULTS, Request, read_request
 from acn_lib.experiments.spec import RunSpec
 from acn_lib.policy.checked import CheckedTask
 from acn_lib.results.files import display_path
 from acn_lib.results.folder import RECORD, RunFolder
-from acn_lib.results.reading import SavedRun
+from acn_lib.results.record import Record
 
 SMOKE_NOTE = "The settings of smoke are too small to learn with. For the paper's, use the profile quick or paper."
+FIRST_SEEDS = 3  # A comparison needs so many, so every task gets them before any gets more.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PlannedRun:
     spec: RunSpec
     folder: RunFolder
     state: str  # done, resumable or new.
     detail: str = ""
     start: int = 0  # Steps that need not be taken again.
-    seconds: float = 0
+    place: Place = Place("compiled", "cpu", "")  # noqa: RUF009
+    seconds: tuple[float, float] | None = None  # At least and at most. None if it could not be timed.
     memory: int = 0
     disk: int = 0
-    card_memory: int = 0
-    seconds_range: tuple[float, float] = (0, 0)
-    place: Place = Place("compiled", "cpu", "")  # noqa: RUF009
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,6 @@ class Plan:
     cores: int
     memory: int
     notes: list[str]
-    cards: list[Card] = field(default_factory=list)
     namespace: Mapping[str, Any] | None = field(default=None, repr=False)  # The notebook's, if one made the plan.
 
     def renewed(self) -> "Plan":
@@ -59,15 +56,17 @@ class Plan:
             return make_plan(self.request)
         return plan_notebook(self.request.experiment, self.namespace)
 
-    @property
+    @cached_property
     def pending(self) -> list[PlannedRun]:
         """The runs that are not done, in the order that completes comparisons soonest."""
-        seeds, tasks = sorted({run.spec.seed for run in self.runs}), [run.spec.env for run in self.runs]
+        seeds = sorted({run.spec.seed for run in self.runs})
+        tasks = list(dict.fromkeys(run.spec.env for run in self.runs))
 
         def turn(run: PlannedRun) -> tuple[float, ...]:
-            spec, round_of_seeds = run.spec, max(seeds.index(run.spec.seed) + 1, MIN_SEEDS)
+            spec, longest = run.spec, max(run.seconds or [0])
+            round_of_seeds = max(seeds.index(spec.seed) + 1, FIRST_SEEDS)
             is_costly, is_side_study = spec.variant == "acn-fixed", spec.variant not in ("td3", "acn")
-            return is_costly, round_of_seeds, is_side_study, tasks.index(spec.env), -run.seconds
+            return is_costly, round_of_seeds, is_side_study, tasks.index(spec.env), -longest
 
         return sorted((run for run in self.runs if run.state != "done"), key=turn)
 
@@ -79,66 +78,52 @@ class Plan:
     def changes(self) -> str:
         """Every setting that differs from the paper's."""
         found = [f"{name}={value}" for run in self.runs for name, value in run.spec.record().changes.items()]
-        return ", ".join(text for text in dict.fromkeys(found) if not text.startswith("algorithm_version"))
-
-    def figure(self) -> Figure | None:
-        """The curves so far. A run that is under way hides the shorter one that it will replace."""
-        saved = [SavedRun.at(run.folder.path) for run in self.runs if (run.folder.path / RECORD).exists()]
-        saved = [replace(run, **vars(RunFolder(run.path).attempt() or run)) for run in saved]
-        runs, note = tidy(saved, labels(saved), unfinished=True), f"Settings: {self.changes or 'those of the paper'}."
-        return figures.learning_curves(runs, note=note) if len(runs) else None
+        return ", ".join(text for text in dict.fromkeys(found) if not text.startswith(("algorithm_", "contents.")))
 
     @property
     def workers(self) -> int:
-        """The most runs at once. A cluster takes as many as it has threads."""
-        return self.request.workers or (len(self.runs) if self.request.scheduler else self.cores)
-
-    @property
-    def wall_seconds(self) -> float:
-        """The estimate here. A run of ACN can use several cores, one of TD3 cannot, and a card does one at a time."""
-        on_cores = [run for run in self.pending if run.place.device == "cpu"]
-        ends = [sum(run.seconds for run in self.pending if run.place.device == card.device) for card in self.cards]
-        ends += [run.seconds / min(run.spec.settings.learners, self.cores) for run in on_cores]
-        busy = sum(run.spec.settings.learners for run in on_cores[: self._at_once])
-        return max(*ends, sum(run.seconds for run in on_cores) / max(min(busy, self.cores), 1))
-
-    @property
-    def _at_once(self) -> int:
-        typical = sum(run.memory * run.seconds for run in self.pending) / sum(run.seconds for run in self.pending)
-        return max(min(self.workers, len(self.pending), int(self.memory / typical)), 1)
+        """Runs at once on the cores: as many as were asked for or have a core, and as have room."""
+        on_cores = sum(run.place.device == "cpu" for run in self.pending)
+        room = self.memory // max((run.memory for run in self.pending), default=1)
+        return max(min(self.request.workers or self.cores, room, on_cores), 1)
 
     def __str__(self) -> str:
         rows, records = [], [run.spec.record() for run in self.runs]
         label = labels(records)
         for run, record in zip(self.runs, records, strict=True):
-            cost = display.duration(run.seconds), display.size(run.memory), display.size(run.disk)
-            what = run.spec.env, label[record], f"{run.state} {run.detail}".strip()
-            needs = (*cost, run.place.device) if run.seconds else ()
-            rows.append((*what, run.spec.seed, f"{run.spec.steps:,}", *needs))
-        names = ["task", "variant", "state", "seed", "steps", "time", "memory", "disk", "device"]
-        table = pd.DataFrame(rows, columns=names[: max(map(len, rows))]).fillna("")
+            row = {"task": record.env, "variant": label[record], "state": f"{run.state} {run.detail}".strip()}
+            row |= {"seed": str(record.seed), "steps": f"{record.steps:,}"}
+            if run.state != "done":
+                row |= {"time": display.span(*run.seconds) if run.seconds else "unknown"}
+                row |= {"memory": display.size(run.memory), "disk": display.size(run.disk), "device": run.place.device}
+            rows.append(row)
+        table = pd.DataFrame(rows).fillna("").to_string(index=False)
         counts = Counter(run.state for run in self.runs)
         states = ", ".join(f"{counts[state]} {state}" for state in ("done", "resumable", "new"))
         heading = f"Profile {self.request.profile}, in {display_path(self.request.results_dir)}"
         changes = [f"Settings that differ from the paper's: {self.changes}."] if self.changes else []
         totals = f"{display.plural(len(self.runs), 'run')}: {states}."
-        return "\n".join([heading, "", table.to_string(index=False), "", totals, *self._cost(), *changes, *self.notes])
+        return "\n".join([heading, "", table, "", totals, *self._cost(), *changes, *self.notes])
 
     def _cost(self) -> list[str]:
         if not self.pending:
             return ["Nothing is left to do."]
-        low, high = (display.duration(sum(run.seconds_range[end] for run in self.pending)) for end in (0, 1))
-        spread = f" ({low} to {high}, depending on how the networks grow)" if low != high else ""
-        work = f"Estimated work: {display.duration(sum(run.seconds for run in self.pending))} one after another{spread}"
+        lines, timed = [], [run.seconds for run in self.pending if run.seconds]
+        if timed:
+            low, high = map(sum, zip(*timed, strict=True))
+            lacking = "" if len(timed) == len(self.pending) else ", without the runs that could not be timed"
+            lines.append(f"Estimated work: {display.span(low, high)} one after another{lacking}.")
+            if high > low:
+                lines.append(f"The range goes from networks that never grow to ones of {list(costs.GROWN)} throughout.")
         if self.request.scheduler:
-            return [f"{work}, to be spread over the cluster."]
-        held = len(self.pending) if self.request.options.keep_checkpoint else self._at_once
+            return [*lines, "It was timed here, and will be spread over the cluster."]
+        held = len(self.pending) if self.request.options.keep_checkpoint else self.workers
         disk = sum(sorted(run.disk for run in self.pending)[-held:])
-        memory = min(sum(sorted(run.memory for run in self.pending)[-self._at_once :]), self.memory)
+        memory = sum(sorted(run.memory for run in self.pending)[-self.workers :])
         return [
-            f"{work}, or {display.duration(self.wall_seconds)} with {display.plural(self._at_once, 'run')} at a time "
-            f"on {display.plural(self.cores, 'core')}.",
-            f"At most {display.size(memory)} of memory, and {display.size(disk)} of disk for checkpoints.",
+            *lines,
+            f"{display.plural(self.workers, 'run')} at a time on {display.plural(self.cores, 'core')}, with at most "
+            f"{display.size(memory)} of memory and {display.size(disk)} of disk for checkpoints.",
         ]
 
 
@@ -148,34 +133,51 @@ def plan_notebook(experiment: str, namespace: Mapping[str, Any]) -> Plan:
 
 
 def make_plan(request: Request) -> Plan:
-    """Every refusal comes before the calibration, which may have to compile."""
-    memory, cores, choice = resources.memory(), resources.cores(), (request.options.backend, request.options.device)
+    """Every refusal comes before the timing, which may have to compile."""
+    memory, choice = resources.memory(), (request.options.backend, request.options.device)
+    notes = [SMOKE_NOTE] if request.profile == "smoke" else []
     if request.scheduler:
         launch.connect(request.scheduler).close()
-    cards, why = ([], "") if request.scheduler else placement.survey(*choice)
-    with ExitStack() as stack:
-        one_of_each = {_task_key(spec): spec for spec in request.specs}
-        made = {key: stack.enter_context(closing(spec.task())) for key, spec in one_of_each.items()}
-        tasks = {spec: made[_task_key(spec)] for spec in request.specs}
-        for spec, task in tasks.items():
-            if not (folder := spec.folder(request.results_dir)).is_done(spec.steps):
-                if not request.scheduler:
-                    costs.check_memory(spec, task, memory)
-                costs.check_disk(spec, task, folder)
-        places = placement.place(tasks, *choice, cards, why, cores)
-        runs = [_plan_run(spec, task, request, places[spec], cards) for spec, task in tasks.items()]
-        return Plan(request, runs, cores, memory, _notes(request, runs, tasks), cards)
+    cards = placement.Cards({}) if request.scheduler else placement.survey(*choice)
+
+    by_task = defaultdict(list)
+    for spec in request.specs:
+        by_task[repr((spec.env, spec.env_kwargs, spec.settings.episode_cap))].append(spec)
+    tasks: dict[PlannedRun, CheckedTask] = {}
+    for specs in by_task.values():
+        task, contents = specs[0].fingerprinted()
+        with closing(task):  # Before the next is made, since two may share a simulator.
+            for spec in specs:
+                tasks[_find_run(replace(spec, contents=contents), task, request, memory, notes)] = task
+
+    turn = 0
+    for run, task in tasks.items():
+        if run.state == "done":
+            continue
+        run.place = placement.place(run.spec, run.folder, choice, cards, turn)
+        turn += run.place.device != "cpu"
+        try:
+            run.seconds = costs.seconds(run.spec, task, max(run.spec.steps - run.start, 0), run.place)
+        except Exception as error:  # It may still run, or else it will fail alone.
+            notes.append(f"Updates on {run.place.device} could not be timed ({describe_error(error)}).")
+        if request.scheduler:
+            run.place = placement.on_cluster(*choice)
+        notes.append(f"Backend: {run.place}.")
+    return Plan(request, list(tasks), resources.cores(), memory, list(dict.fromkeys(notes)))
 
 
-def _task_key(spec: RunSpec) -> str:
-    return repr((spec.env, spec.env_kwargs, spec.settings.episode_cap))
+def _find_run(spec: RunSpec, task: CheckedTask, request: Request, memory: int, notes: list[str]) -> PlannedRun:
+    """How far a run has come, and what it needs. One that cannot fit is refused. It adds to ``notes``."""
+    folder, edits = find_folder(spec, task, request.results_dir)
+    notes += filter(None, [edits, task.caveat and f"{spec.env} {task.caveat}."])
+    if outcome := folder.outcome(spec.steps):
+        has_diverged = Record.read(outcome / RECORD).status == "diverged"
+        return PlannedRun(spec, folder, "done", "(diverged)" if has_diverged else "")
+    if not request.scheduler:
+        costs.check_memory(spec, task, memory)
+    costs.check_disk(spec, task, folder)
 
-
-def _plan_run(spec: RunSpec, task: CheckedTask, request: Request, place: Place, cards: list[Card]) -> PlannedRun:
-    folder, options = spec.folder(request.results_dir), request.options
     result, attempt, start = folder.result(), folder.attempt(), folder.checkpoint_steps()
-    if result and folder.is_done(spec.steps):
-        return PlannedRun(spec, folder, "done", "(diverged)" if result.status == "diverged" else "")
     details = [f"from {start:,}"] if start else []
     if folder.is_locked():
         details.append("(another job has it)")
@@ -183,25 +185,9 @@ def _plan_run(spec: RunSpec, task: CheckedTask, request: Request, place: Place, 
         details.append("(failed last time)")
     elif result and start is None:
         details.append(f"(will replace {result.steps:,} steps)")
-    if (options.backend, options.device) == ("auto", "auto"):
-        place = placement.on_resume(place, folder, cards)
-    reached = (attempt or result or spec.record()).actor_topology if start else None
-    hidden = parse_topology(reached) if reached else spec.settings.hidden
-    seconds, low, high = timing.seconds(spec, task, start or 0, hidden, place)
-    if request.scheduler:  # It was timed on this machine's CPU, whatever the cluster has.
-        place = placement.on_cluster(options.backend, options.device)
-    memory = costs.memory_bytes(spec, task) + (0 if place.device == "cpu" else costs.CUDA_BYTES)
-    needs = seconds, memory, costs.disk_bytes(spec, task), costs.card_bytes(spec, task), (low, high), place
-    return PlannedRun(spec, folder, "new" if start is None else "resumable", " ".join(details), start or 0, *needs)
-
-
-def _notes(request: Request, runs: list[PlannedRun], tasks: Mapping[RunSpec, CheckedTask]) -> list[str]:
-    notes = [SMOKE_NOTE] if request.profile == "smoke" else []
-    notes += [f"Backend: {run.place}." for run in runs if run.seconds]
-    notes += [caveat for spec, task in tasks.items() for caveat in spec.caveats(task)]
-    if provenance.commit()[1] and any(run.state != "new" for run in runs):
-        notes.append(
-            "Warning: acn_lib has uncommitted edits, and runs that are done or resumable may predate them. "
-            "If the edits change any numbers, use a new results_dir."
-        )
-    return list(dict.fromkeys(notes))
+    if start and task.keeps_state:
+        notes.append(STATE_NOTE.format(spec.env))
+    state, needs = "new" if start is None else "resumable", costs.memory_bytes(spec, task)
+    return PlannedRun(
+        spec, folder, state, " ".join(details), start or 0, memory=needs, disk=costs.disk_bytes(spec, task)
+    )

@@ -8,9 +8,8 @@ from typing import Any
 from acn_lib import display
 from acn_lib.analysis.frame import labels
 from acn_lib.errors import UsageError
-from acn_lib.results.files import results_path
+from acn_lib.results.files import display_path, results_path
 from acn_lib.results.folder import RunFolder
-from acn_lib.results.reading import read_runs
 from acn_lib.results.record import Record
 
 
@@ -18,7 +17,7 @@ def standing(record: Record) -> str:
     """Where a run stands."""
     text = f"{record.env_steps:,} of {record.steps:,} steps"
     if record.test_return is not None:
-        text += f", return {record.test_return:,.0f}, actor {record.actor_topology}"
+        text += f", return {display.number(record.test_return)}, actor {record.actor_topology}"
     if record.status == "running" and record.seconds_left:
         text += f", about {display.duration(record.seconds_left)} left"
     return text
@@ -62,8 +61,12 @@ class StatusBoard:
 
 
 if __name__ == "__main__":
+    root = results_path(sys.argv[1])
+    folders = [RunFolder(path) for path in sorted(root.glob("**/runs/*/*/seed-*"))]
     try:
-        runs, _ = read_runs([results_path(sys.argv[1])])
-        print(*map(status_line, names(runs), (RunFolder(run.path) for run in runs)), sep="\n")
+        records = {folder: record for folder in folders if (record := folder.latest())}
     except UsageError as error:
         sys.exit(str(error))
+    if not records:
+        sys.exit(f"There are no runs in {display_path(root)}.")
+    print(*map(status_line, names(list(records.values())), records), sep="\n")

@@ -11,14 +11,15 @@ from typing import Any
 
 from acn_lib.backends import parse_choice
 from acn_lib.config import SETTING_NAMES, parsing
-from acn_lib.config.profiles import PROFILES, TINY, blocks_of
+from acn_lib.config.profiles import PROFILES, TINY, blocks_of, budgets_of
+from acn_lib.config.variants import variant
 from acn_lib.errors import UsageError
 from acn_lib.experiments.run import CHECKPOINT_SECONDS, Options
 from acn_lib.experiments.spec import MAX_SEED, RunSpec, configure_all
 from acn_lib.policy.environments import task_arguments, task_id
 from acn_lib.results.files import results_path
 
-MAX_RUNS = 2000
+MAX_RUNS = parsing.MOST_ITEMS
 
 DEFAULTS: dict[str, Any] = {
     "profile": "smoke",
@@ -86,43 +87,41 @@ def _specs(experiment: str, profile: str, given: Mapping[str, Any]) -> list[RunS
     if isinstance(given["steps"], float) and given["steps"] in range(1000):
         raise UsageError(f"steps={given['steps']} is ambiguous, since YAML reads 300.000 so. Write 300 or 300k.")
     blocks = blocks_of(experiment, profile)
-    envs = blocks[0].envs if given["envs"] is None else [task_id(env) for env in parsing.items("envs", given["envs"])]
-    names = (
-        [name for one in blocks for name in one.variants]
-        if given["variants"] is None
-        else parsing.items("variants", given["variants"])
-    )
-    variants = [
-        fields | {"env_kwargs": env_kwargs}
-        for changes, env_kwargs in map(_split_overrides, _combinations(given["overrides"], given["grid"]))
-        for fields in configure_all(names, changes, TINY if profile == "smoke" else {})
+    envs, names = blocks[0].envs, [name for block in blocks for name in block.variants]
+    if given["envs"] is not None:
+        envs = [task_id(env) for env in parsing.items("envs", given["envs"])]
+    if given["variants"] is not None:
+        names = [variant(name)[0] for name in parsing.items("variants", given["variants"])]
+    seeds = None if given["seeds"] is None else parse_seeds(given["seeds"])
+    budgets = {(env, name): budgets_of(blocks, env, name, seeds) for env in envs for name in names}
+
+    fixed, axes = parsing.mapping("overrides", given["overrides"]), _axes(given["grid"])
+    if both := fixed.keys() & axes.keys():
+        raise UsageError(f"{min(both)} is in both overrides and grid. Give it in one.")
+    count = sum(map(len, budgets.values())) * math.prod(map(len, axes.values()))
+    if count > MAX_RUNS:
+        raise UsageError(f"That is {count:,} runs, and one call takes up to {MAX_RUNS:,}. Split it, as by seeds.")
+
+    variants = []
+    for values in product(*axes.values()):
+        changes, env_kwargs = _split_overrides(fixed | dict(zip(axes, values, strict=True)))
+        configured = configure_all(names, changes, TINY if profile == "smoke" else {})
+        variants += [fields | {"env_kwargs": env_kwargs} for fields in configured]
+    specs = [
+        RunSpec(env, seed=seed, steps=steps if given["steps"] is None else given["steps"], **fields)
+        for env, fields in product(envs, variants)
+        for seed, steps in budgets[env, fields["variant"]].items()
     ]
-    specs = []
-    for env, fields in product(dict.fromkeys(envs), variants):
-        everywhere = blocks[0].envs  # Another task gets what all of these get.
-        own = [
-            one for one in blocks if fields["variant"] in one.variants and (env in one.envs or one.envs == everywhere)
-        ]
-        budgets = {seed: block.steps for block in own or blocks[:1] for seed in block.seeds}
-        for seed in budgets if given["seeds"] is None else parse_seeds(given["seeds"]):
-            steps = budgets.get(seed, blocks[0].steps) if given["steps"] is None else given["steps"]
-            specs.append(RunSpec(env, seed=seed, steps=steps, **fields))
-    if len(specs) > MAX_RUNS:
-        raise UsageError(f"That is {len(specs):,} runs, and one call takes up to {MAX_RUNS:,}. Split it by seeds.")
     return list(dict.fromkeys(specs))  # A variant that does not read the grid's settings runs once.
 
 
-def _combinations(overrides: object, grid: object) -> list[dict[str, Any]]:
-    """The overrides with each combination of the grid's values."""
-    fixed, axes = parsing.mapping("overrides", overrides), {}
+def _axes(grid: object) -> dict[str, list[Any]]:
+    """The values of each name in a grid. One value may itself be a list, such as a topology."""
+    axes = {}
     for name, text in parsing.mapping("grid", grid).items():
         values = parsing.literal(text)
-        axes[name] = values if values and isinstance(values, list | tuple) else parsing.items(name, values)
-    if both := fixed.keys() & axes.keys():
-        raise UsageError(f"{min(both)} is in both overrides and grid. Give it in one.")
-    if math.prod(map(len, axes.values())) > MAX_RUNS:
-        raise UsageError(f"The grid has more than {MAX_RUNS:,} combinations.")
-    return [fixed | dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+        axes[name] = list(values) if isinstance(values, list | tuple) and values else parsing.items(name, values)
+    return axes
 
 
 def parse_seeds(value: object) -> list[int]:

@@ -1,4 +1,4 @@
-"""The process that makes one run. Its standard input is the job, then thread counts; it stops when that closes."""
+"""The process that makes one run. Its standard input is the job, and it saves itself and stops when that closes."""
 
 import logging
 import os
@@ -7,14 +7,15 @@ import signal
 import sys
 import time
 import traceback
+from contextlib import closing
 from dataclasses import replace
 from threading import Thread
 from types import FrameType
 
 from filelock import Timeout
 
-from acn_lib.algorithm.threads import Threads
 from acn_lib.errors import UsageError, describe_error, is_disk_full
+from acn_lib.policy.opened import is_importing
 
 DONE, FAILED, DISK_FULL, ABANDONED, TAKEN = 0, 10, 11, 12, 13  # Exit codes.
 SAVING_SECONDS = 60  # How long a run that is told to stop may take to save itself.
@@ -24,19 +25,13 @@ def main() -> None:
     python_path, work = pickle.load(sys.stdin.buffer)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("acn_lib").setLevel(logging.INFO)
-    threads, code = Threads(), FAILED
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop_once)
-    Thread(target=_follow_parent, args=(threads,), daemon=True).start()
+    Thread(target=_follow_parent, daemon=True).start()
     sys.path += [entry for entry in python_path if entry not in sys.path]
+    code = FAILED
     try:
-        from acn_lib.experiments.run import execute  # Only now, so that even these seconds do not outlive the parent.
-
-        spec, results_dir, folder, options = pickle.loads(work)
-        if spec.folder(results_dir) != folder or spec.is_edited():
-            raise UsageError("The acn_lib, operator or model file that it would use differs from the planned one.")
-        run = execute(spec, folder, replace(options, threads=threads))
-        code = ABANDONED if run and run.status == "interrupted" else DONE
+        code = _make(work)
     except KeyboardInterrupt:
         code = ABANDONED
     except Timeout:
@@ -49,9 +44,30 @@ def main() -> None:
         os._exit(code)  # The other thread never returns.
 
 
-def _follow_parent(threads: Threads) -> None:
-    for line in sys.stdin.buffer:
-        threads.count = int(line)
+def _make(work: bytes) -> int:
+    # These are imported only now, so that even their seconds do not outlive the parent.
+    from acn_lib.experiments import code, earlier
+    from acn_lib.experiments.execution import execute
+    from acn_lib.experiments.spec import load_operator
+
+    spec, folder, options, sources = pickle.loads(work)
+    code.SOURCES.update(sources)  # A notebook's functions have no file to be read from.
+    task, contents = spec.fingerprinted()
+    with closing(task):
+        functions = {role: load_operator(one.function, role) for role, one in spec.functions.items()}
+        found = replace(spec, contents=contents, functions=functions)
+        # A task may draw something at random when it is made, so its trial may differ from the plan's.
+        if edited := [name for name in earlier.differences(spec.record(), found.record()) if name != "contents.trial"]:
+            raise UsageError(
+                f"Its process and the plan differ in {earlier.in_words(edited)}. Put every edit in a file, "
+                "restart the kernel and plan again."
+            )
+        run = execute(spec, folder, options, task)
+    return ABANDONED if run and run.status == "interrupted" else DONE
+
+
+def _follow_parent() -> None:
+    sys.stdin.buffer.read()
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(SAVING_SECONDS)
     os._exit(ABANDONED)
@@ -59,7 +75,7 @@ def _follow_parent(threads: Threads) -> None:
 
 def _stop_once(_: int, frame: FrameType | None) -> None:
     """Slurm signals the sweep and its workers together, and the second signal must not break off the saving."""
-    if any(caller.f_code.co_name == "_find_and_load" for caller, _line in traceback.walk_stack(frame)):
+    if is_importing(frame):
         os._exit(ABANDONED)  # An import may swallow an interrupt and go on broken. The last checkpoint stands.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from acn_lib.analysis import style
 from acn_lib.experiments.plan import Plan
 from acn_lib.experiments.progress import status_line
+from acn_lib.experiments.sweep import curves_so_far
 from acn_lib.results.files import display_path, write_atomically
 
 
@@ -18,7 +19,7 @@ def summarise(plan: Plan) -> Figure | None:
             print(status_line(name, run.folder))
         else:
             print(f"{name}: unfinished, with {run.start:,} of {run.spec.steps:,} steps saved.")
-    root, figure = plan.request.results_dir, plan.figure()
+    root, figure = plan.request.results_dir, curves_so_far(plan)
     print(f'For notebooks 20 to 26: results_dir = "{display_path(root)}"')
     if figure:
         path = root / "figures" / f"latest_{plan.request.experiment}.png"

@@ -25,20 +25,39 @@ from acn_lib.policy.playing import GIVE_A_LIMIT, Source, episode_return, opened
 from acn_lib.policy.video import write_video
 from acn_lib.results.files import to_json, write_atomically
 from acn_lib.results.folder import ACTOR
+from acn_lib.results.privacy import portable
 from acn_lib.results.record import check_version
 
-POLICY_FORMAT_VERSION = 2
+POLICY_FORMAT_VERSION = 3
+
+
+class _Clip(torch.nn.Module):
+    """Clips each input to limits of its own, which no standard layer does."""
+
+    def __init__(self, limits: list[list[float]]) -> None:
+        super().__init__()
+        self.limits = torch.nn.Buffer(torch.tensor(limits, dtype=torch.float32))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.clamp(self.limits[0], self.limits[1])
 
 
 class Policy:
     """``policy(observation)`` is the noiseless action, for one observation or a batch of them."""
 
     def __init__(
-        self, network: Network, interface: Interface, env: Source = None, env_kwargs: Mapping[str, Any] | None = None
+        self,
+        network: Network,
+        interface: Interface,
+        env: Source = None,
+        env_kwargs: Mapping[str, Any] | None = None,
+        limits: list[list[float]] | None = None,
     ) -> None:
+        self.limits = limits  # The lowest and the highest observation, if the task clipped them in training.
         self.network, self.env, self.env_kwargs = network, env, dict(env_kwargs or {})
         self.interface = Interface(interface.observation_space, interface.action_space)
         self.episode_cap: int | None = getattr(interface, "episode_cap", None)  # Where training cut endless episodes.
+        self._clip = _Clip(limits) if limits else None
         self._layers = network.layers(torch.from_numpy(network.params))
 
     @property
@@ -58,6 +77,7 @@ class Policy:
     def __call__(self, observation: Any) -> NDArray[Any]:
         """`Network.forward`, with the layers sliced once and no copy kept for gradients."""
         x = torch.from_numpy(self._states(observation))
+        x = self._clip.forward(x) if self._clip else x
         for weight, bias, gain, shift in self._layers[:-1]:
             x = functional.linear(x, weight, bias)
             x = (x if gain is None else torch.layer_norm(x, gain.shape, gain, shift)).relu_()
@@ -80,7 +100,7 @@ class Policy:
 
         Its last linear layer is fixed: it maps tanh's range to the task's bounds.
         """
-        modules: list[torch.nn.Module] = []
+        modules: list[torch.nn.Module] = [_Clip(self.limits)] if self.limits else []
         for layer in self.network.layers():
             modules.append(_filled(torch.nn.Linear, layer.weight.shape[::-1], layer.weight, layer.bias))
             if layer.gain is not None:
@@ -123,10 +143,9 @@ class Policy:
 
     def to_bytes(self) -> bytes:
         """The file's contents. Equal policies give equal bytes."""
-        try:
-            env_kwargs = json.loads(json.dumps(self.env_kwargs))
-        except TypeError:  # The task cannot be made again from the file alone.
-            env_kwargs = None
+        env_kwargs = None  # Without them, the task cannot be made again from the file alone.
+        with suppress(TypeError):
+            env_kwargs = json.loads(json.dumps(portable(self.env_kwargs))) if isinstance(self.env, str) else None
         description = {
             "format_version": POLICY_FORMAT_VERSION,
             "sizes": self.network.sizes,
@@ -134,9 +153,10 @@ class Policy:
             "layer_norm": self.network.layer_norm,
             "observation_space": spaces.describe(self.interface.observation_space),
             "action_space": spaces.describe(self.interface.action_space, bounds=True),
-            "env": self.env if isinstance(self.env, str) and env_kwargs is not None else None,
+            "env": None if env_kwargs is None else self.env,
             "env_kwargs": env_kwargs,
             "episode_cap": self.episode_cap,
+            "limits": self.limits,
         }
         return safetensors.numpy.save(_tensors(self.network), {"acn_policy": to_json(description)})
 
@@ -158,7 +178,7 @@ def load_policy(path: str | PathLike[str]) -> Policy:
         if description["format_version"] > 1 and zlib.crc32(network.params.tobytes()) != description["crc32"]:
             raise ValueError("its weights fail their checksum")
         interface = Interface(*(spaces.rebuild(description[f"{kind}_space"]) for kind in ("observation", "action")))
-        policy = Policy(network, interface, description["env"], description["env_kwargs"])
+        policy = Policy(network, interface, description["env"], description["env_kwargs"], description.get("limits"))
         policy.episode_cap = description.get("episode_cap")
         return policy
     except UsageError:

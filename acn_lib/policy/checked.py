@@ -1,85 +1,96 @@
-"""Anybody's task, tried for a few steps before training: what would fail later is refused now, by its cause."""
+"""Anybody's task, tried before training: what would fail later is refused now, by its cause.
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+The trial plays on the instance that will train. A spare one could take a simulator's connection or a log with it.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.utils.env_checker import data_equivalence
-from gymnasium.wrappers import NormalizeObservation
 
-from acn_lib.algorithm.task import Task, layers
+from acn_lib.algorithm.task import Task, as_number, layers
 from acn_lib.errors import UsageError
 from acn_lib.policy import normalisers
 from acn_lib.policy.normalisers import Env
+from acn_lib.policy.opened import opened_files
 
 TRIAL_STEPS = 100
+PATIENCE = 50_000  # Steps after which a task with no time limit is taken to go on for ever.
 LARGEST_BOUND = 1e30  # Beyond this, a bound only stands for infinity.
 
 
 class CheckedTask(Task):
-    """``caveats`` lists what its user should know before training."""
+    """A task, with what its trial showed."""
 
-    def __init__(self, make: Callable[[], Env], episode_cap: int) -> None:
-        super().__init__(lambda: normalisers.note_own_reward(make()), episode_cap)
-        self.env, self.caveats, self._renews = self._idle[0], list[str](), False
-        if np.abs([self._low, self._high]).max() > LARGEST_BOUND:
-            raise UsageError(f"The action space {self.action_space} is as good as unbounded. Give it real bounds.")
-        for normaliser in normalisers.find(self.env, NormalizeObservation):
-            outside = layers(self.env)[: layers(self.env).index(normaliser)]
-            if gym.spaces.flatdim(normaliser.observation_space) != self.state_size:
-                raise UsageError("A wrapper around NormalizeObservation changes the observation's size. Swap the two.")
-            if any(isinstance(layer, gym.ObservationWrapper) for layer in outside):
-                self.caveats.append("has an observation wrapper around NormalizeObservation, which its policy omits")
-        try:
-            self._try_episodes()
-        except UsageError:
-            raise
-        except (TypeError, ValueError, IndexError, KeyError) as error:
-            raise UsageError(
-                f"The task cannot play an episode ({error!r}). Check any env_kwargs, that reset returns the "
-                "observation and an info, and that step returns five values and not the old gym's four."
-            ) from None
-        except Exception:  # A task that fails in another way will fail in its own run, alone.
-            return
+    def __init__(self, make: Callable[[], Env], episode_cap: int | None, is_stock: bool = False) -> None:
+        self.trace: Any = None  # A short episode's observations and rewards, if its seed decides them.
+        self.keeps_state = False
+        self.step_seconds = 0.0
+        self.caveat = ""
+        with ExitStack() as on_refusal:
+            with opened_files() as self.files:
+                super().__init__(make, episode_cap, is_stock)
+            on_refusal.callback(self.close)
+            if np.abs([self._low, self._high]).max() > LARGEST_BOUND:
+                raise UsageError(f"The action space {self.action_space} is as good as unbounded. Give it real bounds.")
+            try:
+                if normalisers.find(self.env):
+                    self.env = self._idle[0] = normalisers.Watched(self.env)
+                with normalisers.frozen(self.env):
+                    self._try_episodes()
+                    if self.episode_cap and not episode_cap:
+                        self._find_the_end()
+            except UsageError:
+                raise
+            except (TypeError, ValueError, IndexError, KeyError) as error:
+                raise UsageError(
+                    f"The task cannot play an episode ({error!r}). Check any env_kwargs, that reset returns the "
+                    "observation and an info, and that step returns five values and not the old gym's four."
+                ) from None
+            except Exception:  # A task that fails in another way will fail in its own run, alone.
+                pass
+            on_refusal.pop_all()
 
     def _try_episodes(self) -> None:
-        with closing(self._make()) as env, normalisers.frozen(env), normalisers.frozen(self.env):
-            first, _, again = (self._trace(env, seed) for seed in (0, 1, 0))
-        if data_equivalence(first, again, exact=True):
-            return
-        problem = "plays another episode after reset with the same seed"
-        is_stock = all(type(layer).__module__.startswith("gymnasium.wrappers") for layer in layers(env)[:-1])
-        if env.spec and is_stock:  # A fresh instance would wipe a wrapper or a filter of the user's own.
-            with closing(self._make()) as other, normalisers.frozen(other):
-                self._renews = data_equivalence(first, self._trace(other, 0), exact=True)
-        self.threadable = False
-        remedy = "each episode gets a fresh instance" if self._renews else "a resumed run may differ from a whole one"
-        self.caveats.append(f"{problem}, so {remedy}")
+        """The seeds 0, 1 and 0. If the last episode differs from the first, something outlives a reset."""
+        steps, start = min(TRIAL_STEPS, self.longest_episode), time.perf_counter()
+        with opened_files() as files:
+            first, _ = self._play(0, steps)
+        self.step_seconds = (time.perf_counter() - start) / len(first)
+        counters = self._counters()
+        self._play(1, steps)
+        again, _ = self._play(0, steps)
+        if np.array_equal(first, again, equal_nan=True):
+            self.trace, self.files = first, files | self.files
+        self.keeps_state = self.trace is None or counters != self._counters()
 
-    def _trace(self, env: Any, seed: int) -> list[Any]:
-        rng, trace, (observation, _) = np.random.default_rng(seed), [], env.reset(seed=seed)
-        for _ in range(min(TRIAL_STEPS, self.longest_episode)):
+    def _counters(self) -> list[int]:
+        """The whole numbers in the layers that the user wrote. A slow curriculum shows only here."""
+        own = [layer for layer in layers(self.env) if not type(layer).__module__.startswith(("gymnasium.", "acn_lib."))]
+        return [value for layer in own for value in vars(layer).values() if isinstance(value, int)]
+
+    def _find_the_end(self) -> None:
+        """A task with no TimeLimit may still end its episodes itself, and then it is left to."""
+        trace, truncated = self._play(0, PATIENCE)
+        if truncated:
+            self.longest_episode, self.episode_cap = len(trace), 10 * PATIENCE
+            return
+        if len(trace) < PATIENCE:  # A better policy may never fall, so there must be some limit.
+            self.episode_cap = 10 * max(len(trace), self.longest_episode)
+        self.caveat = f"has no time limit, so its episodes end after {self.episode_cap:,} steps at most (episode_cap)"
+
+    def _play(self, seed: int, most: int) -> tuple[Any, bool]:
+        """Random actions. Gives a row of state and reward for each step, and whether the task truncated the episode."""
+        rng, trace, truncated = np.random.default_rng(seed), [], False
+        observation, _ = self.env.reset(seed=seed)
+        for _ in range(most):
             if (state := self.state(observation)).size != self.state_size:
                 raise UsageError(f"An observation of {state.size} numbers does not fit {self.observation_space}.")
-            observation, reward, terminated, truncated, _ = env.step(self.action(rng.uniform(-1, 1, self.action_size)))
-            if np.size(reward) != 1:
-                raise UsageError(f"The task's reward has shape {np.shape(reward)}. It must be a single number.")
-            trace.append(np.append(state, reward).tobytes())
+            action = self.action(rng.uniform(-1, 1, self.action_size))
+            observation, reward, terminated, truncated, _ = self.env.step(action)
+            trace.append((*state.tolist(), as_number(reward)) if most <= TRIAL_STEPS else ())
             if terminated or truncated or not np.isfinite(self.state(observation)).all():
                 break
-        return trace
-
-    @contextmanager
-    def borrow(self) -> Iterator[Env]:
-        if not self._renews:
-            with super().borrow() as env:
-                yield env
-            return
-        with closing(self._make()) as env:  # `self.env` never plays. It holds the statistics between episodes.
-            for new, old in zip(normalisers.find(env), normalisers.find(self.env), strict=True):
-                new.update_running_mean = old.update_running_mean
-            normalisers.restore(env, normalisers.statistics(self.env))
-            yield env
-            normalisers.restore(self.env, normalisers.statistics(env))
+        return np.array(trace), truncated

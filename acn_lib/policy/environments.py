@@ -16,17 +16,6 @@ from acn_lib.config.variants import family
 from acn_lib.errors import UsageError
 
 
-def _register_without_contact(robot: str) -> None:
-    """The paper's Ant and Humanoid. In the MuJoCo of its day, contact forces were always zero."""
-    stock = gym.spec(f"{robot}-v5")
-    arguments = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
-    gym.register(f"{robot}NoContact-v5", stock.entry_point, max_episode_steps=stock.max_episode_steps, kwargs=arguments)
-
-
-_register_without_contact("Ant")
-_register_without_contact("Humanoid")
-
-
 def task_id(name: object) -> str:
     """The registered id that ``name`` means: ``hopper`` is ``Hopper-v5``. ``module:Id`` imports the module first."""
     module, colon, wanted = (part.strip() for part in str(name).rpartition(":"))

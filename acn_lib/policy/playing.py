@@ -7,11 +7,10 @@ from itertools import islice
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.spaces import flatdim
-from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit
+from gymnasium.wrappers import TimeLimit
 
-from acn_lib.algorithm.task import Interface
+from acn_lib.algorithm.task import Interface, as_number, checked_env
 from acn_lib.errors import UsageError
 from acn_lib.policy import normalisers
 from acn_lib.policy.environments import make_env, task_id
@@ -37,7 +36,9 @@ def opened(source: Source, arguments: Mapping[str, Any], fits: Interface, draw: 
                 f"{sizes[0]} and {sizes[1]}."
             )
         undo.enter_context(normalisers.frozen(env))
-        yield _Unnormalised(env, undo)
+        raw = normalisers.Watched(env, raw=True)
+        undo.callback(raw.detach)
+        yield raw if raw.links else env
 
 
 def _make(source: Any, arguments: Mapping[str, Any], draw: bool) -> Env:
@@ -49,46 +50,10 @@ def _make(source: Any, arguments: Mapping[str, Any], draw: bool) -> Env:
     if not callable(source):
         raise UsageError(f"env must be a Gymnasium id, a function or one environment, not a {type(source).__name__}.")
     takes_mode = draw and "render_mode" in inspect.signature(source).parameters
-    made = source(**{**arguments, **drawing} if takes_mode else arguments)
-    if not isinstance(made, gym.Env):
-        raise UsageError(f"The task's function must return a gymnasium.Env, not {type(made).__name__}.")
+    made = checked_env(source(**{**arguments, **drawing} if takes_mode else arguments))
     if draw and not takes_mode:
         made.unwrapped.render_mode = "rgb_array"
     return made
-
-
-class _Tap(gym.Wrapper[Any, Any, Any, Any]):
-    """Remembers what last passed through it."""
-
-    def reset(self, **options: Any) -> Any:
-        self.observation, info = self.env.reset(**options)
-        return self.observation, info
-
-    def step(self, action: Any) -> Any:
-        self.observation, self.reward, *rest = self.env.step(action)
-        return self.observation, self.reward, *rest
-
-
-class _Unnormalised(gym.Wrapper[Any, Any, Any, Any]):
-    """Gives observations and rewards as they were before the first wrapper that normalises them."""
-
-    def __init__(self, env: Env, undo: ExitStack) -> None:
-        super().__init__(env)
-        self._observations, self._rewards = (self._tap(kind, undo) for kind in (NormalizeObservation, NormalizeReward))
-
-    def _tap(self, kind: type, undo: ExitStack) -> _Tap:
-        innermost = [self, *normalisers.find(self.env, kind)][-1]
-        undo.callback(setattr, innermost, "env", innermost.env)
-        innermost.env = tap = _Tap(innermost.env)
-        return tap
-
-    def reset(self, **options: Any) -> Any:
-        _, info = self.env.reset(**options)
-        return self._observations.observation, info
-
-    def step(self, action: Any) -> Any:
-        _, _, *rest = self.env.step(action)
-        return self._observations.observation, self._rewards.reward, *rest
 
 
 def episode(env: Env, act: Act, seed: int) -> Iterator[float]:
@@ -99,7 +64,7 @@ def episode(env: Env, act: Act, seed: int) -> Iterator[float]:
         while not ended:
             observation, reward, terminated, truncated, _ = env.step(act(observation))
             ended = terminated or truncated
-            yield np.asarray(reward, np.float64).item()
+            yield as_number(reward)
 
     return rewards(observation)
 

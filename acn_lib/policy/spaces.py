@@ -38,8 +38,8 @@ def rebuild(description: Mapping[str, Any]) -> gym.Space[Any]:
     match description:
         case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
             return spaces.Box(np.array(low, dtype).reshape(shape), np.array(high, dtype).reshape(shape), dtype=dtype)
-        case {"kind": "Box", "shape": shape}:
-            return spaces.Box(-np.inf, np.inf, tuple(shape), np.float64)
+        case {"kind": "Box", "shape": shape, "dtype": dtype}:  # An observation's bounds are not needed.
+            return spaces.Box(0, 1, tuple(shape), dtype)
         case {"kind": "Discrete" | "MultiDiscrete" as kind, **arguments}:
             return getattr(spaces, kind)(**arguments)
         case {"kind": "MultiBinary", "shape": shape}:

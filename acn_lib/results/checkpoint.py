@@ -26,7 +26,7 @@ from acn_lib.results.folder import CHECKPOINT_STATE
 from acn_lib.results.history import History, State
 from acn_lib.results.record import check_version
 
-CHECKPOINT_FORMAT_VERSION = 2
+CHECKPOINT_FORMAT_VERSION = 3
 SEGMENT_BYTES = 2**26  # Reading one back needs this much memory besides the replay.
 
 Tensors = dict[str, Floats]

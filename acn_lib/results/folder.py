@@ -73,10 +73,23 @@ class RunFolder:
         """A run that is recorded as running, but whose process is gone, was interrupted."""
         return "interrupted" if record.status == "running" and not self.is_locked() else record.status
 
+    def outcome(self, steps: int) -> Path | None:
+        """Where the files lie that leave nothing to do for this budget. A diverged run is never tried again."""
+        result = self.result()
+        if result and (result.status == "diverged" or result.steps >= steps):
+            return self.path
+        attempt = self.attempt()  # One that diverged stays in work/, if a shorter run is complete.
+        if (
+            result
+            and attempt
+            and attempt.status == "diverged"
+            and (attempt.env_steps < steps or attempt.steps <= steps)
+        ):
+            return self.work
+        return None
+
     def is_done(self, steps: int) -> bool:
-        """Whether nothing is left to do for this budget. A diverged run is never tried again."""
-        record = self.result()
-        return record is not None and (record.status == "diverged" or record.steps >= steps)
+        return self.outcome(steps) is not None
 
     def checkpoint_steps(self) -> int | None:
         """The steps that a resume would start from: None with no checkpoint, and 0 if it cannot be read."""
@@ -87,11 +100,6 @@ class RunFolder:
             return None
         except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError):
             return 0
-
-    def checkpoint_bytes(self) -> int:
-        with suppress(OSError):  # Its run may be replacing a file.
-            return sum(path.stat().st_size for path in self.checkpoint.glob("*"))
-        return 0
 
     def lock(self, timeout: float = -1) -> BaseFileLock:
         """Its holder is the run's only writer. It dies with its process, and raises `Timeout` if it stays taken."""
@@ -113,6 +121,12 @@ class RunFolder:
         if self.result() is None:
             write_atomically(self.path / RECORD, record.to_bytes())
 
+    def enqueue(self, planned: Record) -> None:
+        """Let ``make status`` know of a run that waits for its turn."""
+        with suppress(Timeout), self.lock(timeout=0):
+            if self.attempt() is None:
+                write_atomically(self.work / RECORD, replace(planned, status="queued").to_bytes())
+
     def record_failure(self, planned: Record, reason: str) -> None:
         """Record the end of a process that could not do so itself, unless another has taken the run up."""
         with suppress(Timeout), self.lock(LOCK_SECONDS):
@@ -128,15 +142,22 @@ class RunFolder:
         """Make this the run's result. Once its record is in ``work/``, `move_up` can finish that after any kill."""
         self.write_tables(curve, generations)
         if actor is None:
-            (self.path / ACTOR).unlink(missing_ok=True)
+            (self.work / ACTOR).unlink(missing_ok=True)
+            if self.result() is None:
+                (self.path / ACTOR).unlink(missing_ok=True)
         else:
             write_atomically(self.work / ACTOR, actor)
         write_atomically(self.work / RECORD, record.to_bytes())
         self.move_up()
 
     def move_up(self) -> None:
-        """Move a whole result out of ``work/``. Meanwhile no finished record stands beside another run's files."""
-        if (record := self.attempt()) and (record.finished or record.status == "stopped"):
+        """Move a whole result out of ``work/``. Meanwhile no finished record stands beside another run's files.
+
+        Only a complete run takes the place of a finished one.
+        """
+        record = self.attempt()
+        endings = ["complete"] if self.result() else ["complete", "diverged", "stopped"]
+        if record and record.status in endings:
             write_atomically(self.path / RECORD, replace(record, status="running").to_bytes())
             for name in (ACTOR, GENERATIONS, CURVE, RECORD):
                 if (self.work / name).exists():

@@ -26,6 +26,7 @@ class History:
     owner: str | None = None  # The names of the run's folder and of the one above it.
     task_statistics: list[Any] = field(default_factory=list)  # Of the task's normalising wrappers.
     tested_actor: Network | None = None  # The one behind the curve's last point, for raw observations.
+    input_limits: list[list[float]] | None = None  # Where the task clips that actor's observations.
 
     @property
     def tested_steps(self) -> int | None:
@@ -53,10 +54,10 @@ class History:
             "updates": state.updates,
             "cpu_seconds": round(self.cpu_seconds, 2),
             "wall_seconds": round(self.wall_seconds, 2),
-            "test_return": _short(np.mean(returns)),
-            "test_return_sd": _short(np.std(returns)),
+            "test_return": short(np.mean(returns)),
+            "test_return_sd": short(np.std(returns)),
             "actor_topology": format_topology(state.actor.hidden),
-            **dict(zip(CRITIC_COLUMNS, map(_short, critics), strict=False)),
+            **dict(zip(CRITIC_COLUMNS, map(short, critics), strict=False)),
         }
         self.curve.append(row)
 
@@ -73,14 +74,14 @@ class History:
                 "mutation": one.mutation,
                 "actor_topology": format_topology(one.agent.actor.hidden),
                 "critic_topology": format_topology(one.agent.critics[0].hidden),
-                "fitness": _short(one.fitness),
+                "fitness": short(one.fitness),
                 "elite": one.elite,
-                **dict(zip(DISTILL_COLUMNS, map(_short, one.distill_errors or ()), strict=False)),
+                **dict(zip(DISTILL_COLUMNS, map(short, one.distill_errors or ()), strict=False)),
             }
             for one in state.population
         ]
 
 
-def _short(value: float | np.floating) -> float:
+def short(value: float | np.floating) -> float:
     """Seven digits, as many as float32 has."""
     return float(f"{value:.7g}")

@@ -8,8 +8,9 @@ from typing import Any, Self
 from acn_lib.config import FIRST_DEFAULTS
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, read_bytes, to_json
+from acn_lib.results.privacy import public
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Of run.json and the CSV files beside it."""
 
 FINISHED = ("complete", "diverged")
@@ -46,6 +47,7 @@ class Record:
     backend: str | None = None
     hardware: str | None = None
     tf32: bool | None = None
+    graph_problem: str | None = None
     commit: str | None = None
     uncommitted_edits: bool = False
     versions: Row = field(default_factory=dict)
@@ -104,6 +106,8 @@ def _migrate(stored: Row) -> None:
     unmentioned = {name: value for name, value in first.items() if name not in stored["settings"]}
     stored["settings"] |= unmentioned
     stored["overrides"] |= unmentioned
+    if stored["format_version"] < 3:  # Arguments were written as they were given.
+        stored["env_kwargs"] = public(stored.get("env_kwargs", {}))
 
 
 def check_version(found: int, newest: int, path: Path) -> None:

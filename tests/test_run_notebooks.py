@@ -1,0 +1,29 @@
+"""Notebooks 10 to 13 in a real kernel, with changed parameters and the stop button."""
+
+import json
+
+from test_notebooks import cells_of, reader
+
+
+def test_a_sweep_follows_its_parameters_and_says_what_a_stop_kept(tmp_path):
+    parameters, plan, sweep, summary, check = cells_of("10")
+    parameters += '\nenvs, variants, results_dir, device = "toys:Point-v0", "td3", "mine", "cpu"'
+    with reader(tmp_path, TOYS_DELAY="0.001") as run:
+        run(parameters)
+        assert "batch_size=16" in run(plan)
+        run("dry_run = True")
+        assert "nothing was trained" in run(sweep) and not (tmp_path / "mine").exists()
+        run("dry_run, steps = False, 100")
+        assert "image/png" in run(sweep)
+        run("steps = 1_000_000")
+
+        def is_under_way():
+            return any(json.loads(path.read_text())["env_steps"] > 100 for path in tmp_path.rglob("work/run.json"))
+
+        # Each wait for a run is met by another press of stop.
+        run("import signal, concurrent.futures as pools; shutdown = pools.ThreadPoolExecutor.shutdown")
+        run("pools.ThreadPoolExecutor.shutdown = lambda *a, **k: signal.raise_signal(2) or shutdown(*a, **k)")
+        assert "Stopped" in (said := run(sweep, stop_if=is_under_way)) and ": 0 steps saved" not in said
+        assert "unfinished, with" in (said := run(summary)) and f'results_dir = "{tmp_path / "mine"}"' in said
+        assert "1 of 1 run unfinished" in run(check, fails=True)
+        assert "resumable from" in run(plan)
