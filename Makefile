@@ -38,7 +38,6 @@ notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show res
 bench: setup  ## Timings beside Stable-Baselines3, SBX and RLtools, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"
 	"$(BIN)/python" -m benchmarks.updates
-	"$(BIN)/python" -m benchmarks.products
 	"$(BIN)/python" -m benchmarks.runs
 
 check-learning: setup  ## That td3 and acn learn HalfCheetah: about ten minutes

@@ -1,15 +1,18 @@
 """Other libraries' TD3, at our settings but without LayerNorm."""
 
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import PIPE
 
 import numpy as np
 
 from acn_lib.algorithm.replay import Replay
+from acn_lib.backends.compiled.simd import LANES
 from acn_lib.policy.environments import make_env
 from benchmarks import common
 
@@ -36,13 +39,17 @@ def stable_baselines(name: str, env: str, replay: Replay, hidden: tuple[int, ...
 
 
 @contextmanager
-def rltools(replay: Replay, width: int) -> Iterator[Trainer]:
-    """RLtools with two hidden layers of one width. Its first use at a size compiles C++."""
+def rltools(replay: Replay, hidden: tuple[int, ...], library: str) -> Iterator[Trainer]:
+    """RLtools, whose hidden layers have one width, on MKL or the system's OpenBLAS. Its first use compiles C++."""
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    variables["RL_TOOLS_FORCE_MKL" if library == "MKL" else "RL_TOOLS_DISABLE_MKL"] = "1"
+    if LANES == 16:  # An OpenBLAS that is older than the CPU would not use its AVX-512.
+        variables["OPENBLAS_CORETYPE"] = "SkylakeX"
     with tempfile.TemporaryDirectory() as folder:
         np.save(rows := Path(folder) / "rows.npy", replay.rows)
-        arguments = map(str, (rows, *replay.field_sizes[:2], width))
+        arguments = map(str, (rows, *replay.field_sizes[:2], hidden[0], len(hidden), library))
         command = [sys.executable, "-m", "benchmarks.rltools_worker", *arguments]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+        with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True, env=variables) as worker:
 
             def train(updates: int) -> float:
                 assert worker.stdin and worker.stdout

@@ -44,16 +44,19 @@ def seconds_for(steps: int, state: Any) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", help="A .npy file of a replay's rows")
-    for name in ("states", "actions", "width"):
+    for name in ("states", "actions", "width", "depth"):
         parser.add_argument(name, type=int)
+    parser.add_argument("library", help="Keeps the builds for different BLAS libraries apart")
     given = parser.parse_args()
     rows = np.load(given.rows)
     module = rltools.TD3(
         lambda: Playback(rows, given.states, given.actions),
-        interface_name=f"acn_{given.states}_{given.actions}_{given.width}",
+        interface_name=f"acn_{given.states}_{given.actions}_{given.width}_{given.depth}_{given.library}",
         enable_evaluation=False,
         ACTOR_HIDDEN_DIM=given.width,
         CRITIC_HIDDEN_DIM=given.width,
+        ACTOR_NUM_LAYERS=given.depth + 1,
+        CRITIC_NUM_LAYERS=given.depth + 1,
         REPLAY_BUFFER_CAP=len(rows),
         STEP_LIMIT=10**9,
         N_WARMUP_STEPS=10**9,  # Random actions throughout, so that no time goes to acting.

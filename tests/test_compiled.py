@@ -12,13 +12,11 @@ from toys import context_of, flat
 
 from acn_lib.algorithm import evolution
 from acn_lib.algorithm.td3 import Batches, Learner, Phase, draw_batches
-from acn_lib.algorithm.threads import Threads
 from acn_lib.backends import make_backend, trial
-from acn_lib.backends.compiled import CompiledBackend, memory
 from acn_lib.config import ACNSettings, TD3Settings
 
 SHAPES = [(64,), (5,), (33, 7), (136, 72), (13, 70, 9), (9, 17, 5, 11)]
-# Each has a sparse layer: of odd widths, of a width that is padded further, two in a row, and among dense ones.
+# Several strips and blocks: of odd widths, of a width that is padded further, and between narrow layers.
 WIDE_SHAPES = [(400, 300), (257, 129), (130, 256), (131, 253, 170), (20, 200, 177, 9)]
 
 
@@ -67,32 +65,43 @@ def test_distillation_matches_the_reference(optimizer, hidden, sizes):
         assert np.abs(ours.params - start.params).max() > TOLERANCE
 
 
-def sparse_layers(hidden):
-    (learner,) = trial.fresh_learners((348, 17), TD3Settings(hidden=hidden), 1)
-    return np.flatnonzero(memory.shape_of(learner.agent.actor).sparse).tolist()
-
-
-def test_only_large_layers_between_hidden_ones_are_sparse():
-    assert [sparse_layers(hidden) for hidden in WIDE_SHAPES] == [[1], [1], [1], [1, 2], [2]]
-    assert not any(sparse_layers(hidden) for hidden in [*SHAPES, (600,), (600, 100)])
-
-
 @pytest.mark.parametrize("hidden", WIDE_SHAPES, ids=str)
 @pytest.mark.parametrize("changes", [{}, {"layer_norm": False}, {"batch_size": 1}, {"batch_size": 37}], ids=str)
-def test_sparse_training_matches_the_reference(hidden, changes):
+def test_wide_training_matches_the_reference(hidden, changes):
     assert_trains_as_reference(make_backend("compiled"), [(hidden, hidden)], (17, 6), TD3Settings(**changes))
 
 
 @pytest.mark.parametrize("hidden", WIDE_SHAPES, ids=str)
 @pytest.mark.parametrize("batch_size", [128, 192, 256])
-def test_sparse_training_matches_dense_training_on_large_batches(hidden, batch_size, monkeypatch):
-    """Here Adam scales up rounding errors, so that on either path a few weights end 2e-4 from the reference's."""
-    monkeypatch.setattr(equivalence, "make_backend", lambda _: CompiledBackend(Threads(1), skip_zeros=False))
-    settings = TD3Settings(batch_size=batch_size)
-    assert_trains_as_reference(make_backend("compiled"), [(hidden, hidden)], (17, 6), settings)
+def test_gradients_match_the_reference_on_large_batches(hidden, batch_size):
+    """Adam would scale up the rounding errors of a few weights, so this looks at its averages after one step."""
+    settings, replay, means = TD3Settings(batch_size=batch_size, policy_delay=1), trial.random_replay((17, 6)), []
+    for name in ("compiled", "reference"):
+        (learner,) = learners_of([(hidden, hidden)], (17, 6), settings)
+        trial.train_for(1, make_backend(name), [learner], replay, settings)
+        means.append([moments[0] for moments in learner.moments])
+    for ours, wanted in zip(*means, strict=True):
+        np.testing.assert_allclose(ours, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
 
 
-def test_a_sparse_network_trains_beside_a_dense_one():
+def test_every_size_of_a_strip_matches_the_reference():
+    shapes = [((width, width + 1), (width + 2, width)) for width in range(6, 170, 8)]
+    assert_trains_as_reference(make_backend("compiled"), shapes, (5, 2), TD3Settings(batch_size=20), phases=[2])
+
+
+def test_layer_norm_stays_accurate_when_the_mean_dwarfs_the_spread():
+    settings, replay = ACNSettings(), trial.random_replay((17, 6))
+    student, teacher = (one.agent.actor for one in learners_of([((70,), (6,))] * 2, (17, 6), settings))
+    teacher.layers()[0].bias[:] += 1000
+    indices = replay.draw((1, 100), np.random.default_rng(0))
+    ours, wanted = (
+        make_backend(name).distill(student.copy(), teacher, replay, indices, settings)
+        for name in ("compiled", "reference")
+    )
+    np.testing.assert_allclose(ours, wanted, rtol=1e-3)
+
+
+def test_a_wide_network_trains_beside_a_narrow_one():
     shapes = [((21,), (260, 256)), ((256, 140), (67,))]
     assert_trains_as_reference(make_backend("compiled"), shapes, (70, 17), TD3Settings())
 
@@ -109,16 +118,7 @@ def test_a_sparse_layer_matches_the_reference_whatever_share_of_its_inputs_is_ac
     assert_trains_as_reference(make_backend("compiled"), [((257, 129), (257, 129))], (17, 6), TD3Settings())
 
 
-def test_a_critics_step_from_equal_weights_has_the_dense_bits_down_to_its_sparse_layer():
-    settings, replay, ends = TD3Settings(), trial.random_replay((17, 6)), []
-    for skip_zeros in (True, False):
-        (learner,) = trial.fresh_learners((17, 6), settings, 1)
-        trial.train_for(1, CompiledBackend(Threads(1), skip_zeros), [learner], replay, settings)
-        ends.append([layer.weight.tobytes() for layer in learner.agent.critics[0].layers(learner.moments[1][0])])
-    assert [ours == dense for ours, dense in zip(*ends, strict=True)] == [False, True, True]
-
-
-def test_where_a_sparse_phase_is_cut_does_not_change_the_bits():
+def test_where_a_phase_is_cut_does_not_change_the_bits():
     settings, replay, ends = TD3Settings(hidden=(131, 253, 170)), trial.random_replay((17, 6)), []
     ((indices, noise),) = draw_batches(9, replay, settings, np.random.default_rng(0))
     for parts in (1, 3):

@@ -1,7 +1,7 @@
 """The CPU backend: whole training phases in Numba, one compilation for every width and depth.
 
-From the bottom up: simd (vectors), matrices and sparse (products), mlp (passes), updates (TD3 and
-distillation), entry (the cache), memory (the arrays that they work in).
+From the bottom up: simd (vectors), matrices and sparse (products), norm (LayerNorm), mlp (passes), updates (TD3
+and distillation), entry (the cache), memory (the arrays that they work in).
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from acn_lib.algorithm.replay import Indices, Replay
 from acn_lib.algorithm.td3 import CHUNK, Phase
 from acn_lib.algorithm.threads import Threads, stop_if_cancelled
 from acn_lib.backends.compiled import entry
-from acn_lib.backends.compiled.memory import aligned_zeros, block, shape_of, unpack, whole_vectors, workspace
+from acn_lib.backends.compiled.memory import aligned_zeros, block, padded, shape_of, unpack, workspace
 from acn_lib.backends.compiled.updates import Hyperparameters
 from acn_lib.config import ACNSettings, Settings
 
@@ -26,13 +26,12 @@ class CompiledBackend:
     device = "cpu"
     graph_problem: str | None = None
 
-    def __init__(self, threads: Threads, skip_zeros: bool = True) -> None:
-        """Without ``skip_zeros`` every layer is dense, which the benchmark measures for comparison."""
-        self.threads, self.skip_zeros = threads, skip_zeros
+    def __init__(self, threads: Threads) -> None:
+        self.threads = threads
 
     def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
         by_size = sorted(phases, key=lambda phase: -sum(moments.size for moments in phase.learner.moments))
-        self.threads.map(lambda phase: _train(phase, replay, settings, self.skip_zeros), by_size)
+        self.threads.map(lambda phase: _train(phase, replay, settings), by_size)
 
     def distill(
         self, student: Network, teacher: Network, replay: Replay, indices: Indices, settings: ACNSettings
@@ -41,7 +40,7 @@ class CompiledBackend:
         if (teacher.sizes[0], teacher.sizes[-1]) != (inputs, outputs) or inputs > replay.rows.shape[1]:
             raise ValueError(f"A network of sizes {student.sizes} cannot learn from {teacher.sizes} on this replay.")
         _check_indices(indices, replay)
-        shape, teacher_shape = shape_of(student, self.skip_zeros), shape_of(teacher, self.skip_zeros)
+        shape, teacher_shape = shape_of(student), shape_of(teacher)
         trained, work = block(shape, student.params), workspace([student, teacher], inputs, indices.shape[1])
         networks = shape, trained, teacher_shape, block(teacher_shape, teacher.params)
         optimizer = settings.distill_optimizer == "sgd", settings.distill_clip
@@ -56,7 +55,7 @@ class CompiledBackend:
     def actor(self, network: Network) -> Callable[[Floats], Floats]:
         shape, params, inputs = shape_of(network), network.params, network.sizes[0]
         sizes, layer_norm = shape.sizes, shape.layer_norm
-        out, spare = aligned_zeros(whole_vectors(sizes[-1])), aligned_zeros(sum(map(whole_vectors, network.hidden)))
+        out, spare = aligned_zeros(padded(sizes[-1])), aligned_zeros(sum(map(padded, network.hidden)))
         action = out[: sizes[-1]]
 
         def act(state: Floats) -> Floats:
@@ -68,14 +67,14 @@ class CompiledBackend:
         return act
 
 
-def _train(phase: Phase, replay: Replay, settings: Settings, skip_zeros: bool) -> None:
+def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
     learner, agent, (states, actions) = phase.learner, phase.learner.agent, replay.field_sizes[:2]
     ends = [(network.sizes[0], network.sizes[-1]) for network in agent.networks]
     if ends != [(states, actions), *[(states + actions, 1)] * 2] or agent.mismatch(agent):
         raise ValueError(f"Networks of sizes {[network.sizes for network in agent.networks]} do not fit this replay.")
     parts = zip(agent.networks, learner.target.networks, learner.moments, strict=True)
     rows = [(live.params, target.params, *moments) for live, target, moments in parts]
-    shapes = [shape_of(network, skip_zeros) for network in agent.networks]
+    shapes = [shape_of(network) for network in agent.networks]
     blocks = [block(shape, *own) for shape, own in zip(shapes, rows, strict=True)]
     networks = shapes[0], shapes[1], blocks[0], tuple(blocks[1:])
     counts = np.array([learner.actor_steps, learner.critic_steps, learner.updates])

@@ -87,7 +87,7 @@ def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:
         result = emit(builder, *arguments)
         return context.get_dummy_value() if signature.return_type == types.void else result
 
-    typers = {1: lambda a: signature, 2: lambda a, b: signature, 3: lambda a, b, c: signature}
+    typers = [lambda: signature, lambda a: signature, lambda a, b: signature, lambda a, b, c: signature]
     type_callable(function)(lambda _: typers[len(signature.args)])
     lower_builtin(function, *signature.args)(lower)
     return function
@@ -99,11 +99,31 @@ def _operator(symbol: Any, signature: Any, emit: Callable[..., Any]) -> None:
     lower_builtin(symbol, *signature.args)(lambda _, builder, __, arguments: emit(builder, *arguments))
 
 
-def emit_total(builder: Any, value: Any) -> Any:
-    width = LANES
-    while width := width // 2:
-        value = builder.fadd(value, emit_shuffle(builder, value, value, [i ^ width for i in range(LANES)]))
-    return builder.extract_element(value, INT32(0))
+def emit_totals(builder: Any, vectors: list[Any]) -> Any:
+    """A vector whose lane i is the total of ``vectors[i]``, for a power of two of them.
+
+    Each round folds two vectors into one: twice within runs of four lanes, which is cheapest, and then across runs.
+    """
+    for step, run in [(1, 4), (1, 4), (4, LANES), (4, LANES)][: LANES.bit_length() - 1]:
+        lanes = [side + first + i for first in range(0, LANES, run) for side in (0, LANES) for i in range(run)]
+        halves = [[lane for lane in lanes if lane // step % 2 == parity] for parity in (0, 1)]
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)  # A single vector is folded with itself.
+        vectors = [builder.fadd(*(emit_shuffle(builder, *pair, half) for half in halves)) for pair in pairs]
+    return vectors[0]
+
+
+def _emit_total(builder: Any, vector: Any) -> Any:
+    return builder.extract_element(emit_totals(builder, [vector]), INT32(0))
+
+
+def _emit_square_totals(builder: Any, square: Any) -> Any:
+    return emit_totals(builder, [emit_load(builder, square, INT64(i * LANES)) for i in range(LANES)])
+
+
+def _emit_square(builder: Any) -> Any:
+    with builder.goto_entry_block():
+        room = builder.alloca(VECTOR, LANES)
+    return builder.bitcast(room, FLOAT.as_pointer())
 
 
 def _emit_non_zero_lanes(builder: Any, value: Any) -> Any:
@@ -127,7 +147,9 @@ for _symbol in (operator.add, operator.iadd):
 load = _primitive(_V(_P, types.intp), emit_load)
 store = _primitive(types.void(_P, types.intp, _V), emit_store)
 splat = _primitive(_V(types.float32), emit_splat)  # One number in every lane.
-total = _primitive(types.float32(_V), emit_total)  # The sum of the lanes.
+total = _primitive(types.float32(_V), _emit_total)  # The sum of the lanes.
+square = _primitive(_P(), _emit_square)  # Room on the stack for LANES vectors.
+totals = _primitive(_V(_P), _emit_square_totals)  # Lane i gets the total of a square's vector i.
 fma = _primitive(_V(_V, _V, _V), emit_fma)  # a * b + c
 sqrt = _primitive(_V(_V), lambda b, x: emit_call(b, f"llvm.sqrt.v{LANES}f32", VECTOR, x))
 # These two keep a NaN in their first argument, so that a diverged network cannot look sound.
@@ -137,6 +159,22 @@ at_most = _primitive(_V(_V, _V), lambda b, x, high: b.select(b.fcmp_ordered("<",
 where_positive = _primitive(_V(_V, _V), lambda b, test, x: b.select(b.fcmp_ordered(">", test, _ZERO), x, _ZERO))
 non_zero_lanes = _primitive(types.int64(_V), _emit_non_zero_lanes)  # A bit for each lane. A NaN is not zero.
 prefetch = _primitive(types.void(_P), emit_prefetch)
+
+
+def for_any_strip(emit_strip: Callable[..., None], most_vectors: int) -> Any:
+    """A function of compiled code, of a strip's size and a tuple of operands, with instructions for each size.
+
+    A *strip* is a part of a row that stays in registers. ``emit_strip`` gets the offsets of its vectors.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        size, operands = arguments[0], cgutils.unpack_tuple(builder, arguments[1])
+        for vectors in range(1, most_vectors + 1):
+            with builder.if_then(builder.icmp_signed("==", size, INT64(vectors * LANES))):
+                emit_strip(builder, [INT64(j * LANES) for j in range(vectors)], *operands)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda _, size, operands: (types.void(types.intp, operands), emit))
 
 
 @intrinsic
@@ -179,6 +217,20 @@ def restore_float_mode(mode: int) -> None:
 def padded(count: int) -> int:
     """``count``, rounded up to whole vectors."""
     return -(-count // LANES) * LANES
+
+
+@inlined
+def row_length(width: int) -> int:
+    """The numbers in a matrix's row. Rows a large power of two apart would compete for the cache."""
+    length = -(-width // LANES) * LANES
+    return length if length % 256 else length + CACHE_LINE
+
+
+@inlined
+def next_strip(left: int, most_vectors: int) -> int:
+    """The size of the next strip, when ``left`` numbers are split into as few and as even ones as can be."""
+    strips = -(-left // (most_vectors * LANES))
+    return padded(left) // LANES // strips * LANES
 
 
 @inlined

@@ -1,15 +1,15 @@
 """TD3's update and distillation's, step for step as in `algorithm.td3` and `algorithm.distillation`.
 
-Each network in training is a `Block`: rows of one length that hold its parameters, its target's, Adam's two
-averages and the gradient.
+Each network in training is a `Block`: rows of one length that hold its parameters, its target's, and Adam's two
+averages.
 """
 
 from typing import Any, NamedTuple
 
 from numba import types
 
-from acn_lib.backends.compiled.matrices import dot, transpose
-from acn_lib.backends.compiled.mlp import Scratch, Shape, backward, forward
+from acn_lib.backends.compiled.matrices import dot
+from acn_lib.backends.compiled.mlp import DISCARD, KEEP, Scratch, Shape, backward, forward
 from acn_lib.backends.compiled.simd import (
     CACHE_LINE,
     LANES,
@@ -28,7 +28,7 @@ from acn_lib.backends.compiled.simd import (
     store,
 )
 
-LIVE, TARGET, MEAN, SQUARE, GRADIENT = range(5)  # The rows of a block.
+LIVE, TARGET, MEAN, SQUARE = BLOCK_ROWS = range(4)  # The rows of a block.
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # As in torch.
 
 Array = Any
@@ -38,17 +38,17 @@ Block = Any
 class Workspace(NamedTuple):
     """The arrays that a phase works in, as `memory.workspace` lays them out."""
 
-    rows: Array  # The minibatch as the replay stores it, (batch, fields) ...
-    columns: Array  # ... and as the networks read it, (fields, batch), with room for the next action.
-    weights: Array  # 1 / batch for a sample and 0 for padding: the gradient of a mean.
+    rows: Array  # The minibatch as the replay stores it, with room for the next action after each row.
     wanted: Array  # What a network should give, and ...
     given: Array  # ... what it gives.
+    chosen: Array  # The actor's actions.
+    gradient: Array  # Of one network at a time, so that it stays in the cache.
     tape: Array
     actor_tape: Array
     delta: Array
     other_delta: Array
     spare: Array
-    zero: Array
+    ones_and_zeros: Array
 
 
 class Hyperparameters(NamedTuple):
@@ -70,7 +70,8 @@ def _scratch(work: Workspace, batch: int) -> Scratch:
     return Scratch(
         batch,
         padded(batch),
-        address(work.zero),
+        work.rows.shape[1],
+        address(work.ones_and_zeros) + len(work.ones_and_zeros) // 2,
         address(work.tape),
         address(work.delta),
         address(work.other_delta),
@@ -80,15 +81,24 @@ def _scratch(work: Workspace, batch: int) -> Scratch:
 
 @kernel
 def _gather(replay: Array, indices: Array, update: int, fields: int, work: Workspace) -> None:
-    """Put the first ``fields`` numbers of an update's rows into ``work.columns``."""
-    batch, length, whole = indices.shape[1], padded(fields), fields - fields % LANES
-    for sample in range(batch):
-        source, to = address(replay) + indices[update, sample] * replay.shape[1], address(work.rows) + sample * length
-        for i in range(0, whole, LANES):
-            store(to, i, load(source, i))
-        for i in range(whole, fields):
-            to[i] = source[i]
-    transpose(address(work.columns), address(work.rows), padded(batch), length)
+    """Put the first ``fields`` numbers of an update's rows into ``work.rows``."""
+    for sample in range(indices.shape[1]):
+        source, to = _row(replay, indices[update, sample]), _row(work.rows, sample)
+        if fields < LANES:
+            for i in range(fields):
+                to[i] = source[i]
+        else:
+            for i in range(0, fields - LANES, LANES):
+                store(to, i, load(source, i))
+            store(to, fields - LANES, load(source, fields - LANES))
+
+
+@kernel
+def _turn(to: Pointer, to_row: int, source: Pointer, source_row: int, rows: int, columns: int) -> None:
+    """to[j, i] = source[i, j], for a narrow matrix that touches nothing beside it."""
+    for i in range(rows):
+        for j in range(columns):
+            to[j * to_row + i] = source[i * source_row + j]
 
 
 @kernel
@@ -102,9 +112,9 @@ def _prefetch(replay: Array, indices: Array, update: int, fields: int, part: int
 
 
 @kernel
-def _adam(block: Block, steps: int, learning_rate: float, tau: float) -> None:
+def _adam(block: Block, gradient: Pointer, steps: int, learning_rate: float, tau: float) -> None:
     """Adam's step number ``steps``, and in the same pass the target's move, unless ``tau`` is 0."""
-    live, target, gradient = _row(block, LIVE), _row(block, TARGET), _row(block, GRADIENT)
+    live, target = _row(block, LIVE), _row(block, TARGET)
     means, squares = _row(block, MEAN), _row(block, SQUARE)
     correction = (1 - BETA2**steps) ** 0.5
     rate, epsilon = splat(-learning_rate * correction / (1 - BETA1**steps)), splat(ADAM_EPSILON * correction)
@@ -129,12 +139,13 @@ def td3_updates(
     scratch, fields = _scratch(work, indices.shape[1]), replay.shape[1]
     span, tape, delta, actor_tape = scratch.span, scratch.tape, scratch.delta, address(work.actor_tape)
     states, actions = actor_shape.sizes[0], noise.shape[2]
-    weights, wanted, given = address(work.weights), address(work.wanted), address(work.given)
-    state = address(work.columns)  # A state and the action after it are a critic's input.
-    action = state + states * span
-    reward = action + actions * span
-    alive, next_state = reward + span, reward + 2 * span
-    next_action = next_state + states * span
+    batch, length, wanted, given = scratch.batch, scratch.input_row, address(work.wanted), address(work.given)
+    chosen, gradient = address(work.chosen), address(work.gradient)
+    state = address(work.rows)  # A state and the action after it are a critic's input.
+    action = state + states
+    reward = action + actions
+    next_state = reward + 2
+    next_action = next_state + states
     one, clip, parts = splat(1.0), hyper.target_noise_clip, types.intp(4)
 
     for update in range(indices.shape[0]):
@@ -144,42 +155,45 @@ def td3_updates(
         tau = hyper.tau if counts[2] % hyper.policy_delay == 0 else 0.0
 
         # The target: the reward, plus the lower of two values of a noisy next action.
-        forward(actor_shape, _row(actor, TARGET), next_state, next_action, tape, scratch)
-        for sample in range(scratch.batch):
-            for i in range(actions):
-                given[i * span + sample] = noise[update, sample, i]
+        forward(actor_shape, _row(actor, TARGET), next_state, chosen, tape, DISCARD, scratch)
+        _turn(given, span, address(noise) + update * batch * actions, actions, batch, actions)
         for i in range(0, actions * span, LANES):
             step = at_least(at_most(load(given, i) * splat(hyper.target_noise), splat(clip)), splat(-clip))
-            store(next_action, i, at_least(at_most(load(next_action, i) + step, one), splat(-1.0)))
+            store(chosen, i, at_least(at_most(load(chosen, i) + step, one), splat(-1.0)))
+        _turn(next_action, length, chosen, span, actions, batch)
         for twin in range(2):
             _prefetch(replay, indices, update + 1, fields, twin, parts)
-            forward(critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, scratch)
+            forward(
+                critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, DISCARD, scratch
+            )
+        _turn(delta, span, reward, length, batch, types.intp(2))
         for i in range(0, span, LANES):
             lower = at_most(load(wanted, i), load(given, i))
-            store(wanted, i, fma(load(alive, i) * splat(hyper.discount), lower, load(reward, i)))
+            store(wanted, i, fma(load(delta, span + i) * splat(hyper.discount), lower, load(delta, i)))
 
         # Both critics move towards it. The actor's step changes neither, so their targets can follow at once.
         for twin in range(2):
             _prefetch(replay, indices, update + 1, fields, 2 + twin, parts)
             critic = critics[twin]
-            forward(critic_shape, _row(critic, LIVE), state, given, tape, scratch)
+            forward(critic_shape, _row(critic, LIVE), state, given, tape, KEEP, scratch)
             for i in range(0, span, LANES):
-                store(delta, i, (load(given, i) - load(wanted, i)) * splat(2.0) * load(weights, i))
-            backward(critic_shape, _row(critic, LIVE), state, tape, scratch, _row(critic, GRADIENT), types.intp(-1))
-            _adam(critic, counts[1], hyper.learning_rate, tau)
+                store(delta, i, (load(given, i) - load(wanted, i)) * splat(2 / batch))
+            backward(critic_shape, _row(critic, LIVE), state, tape, scratch, gradient, types.intp(-1))
+            _adam(critic, gradient, counts[1], hyper.learning_rate, tau)
 
         # Less often, the actor climbs the first critic.
         if counts[2] % hyper.policy_delay == 0:
             counts[0] += 1
-            forward(actor_shape, _row(actor, LIVE), state, action, actor_tape, scratch)
-            forward(critic_shape, _row(critics[0], LIVE), state, given, tape, scratch)
+            forward(actor_shape, _row(actor, LIVE), state, chosen, actor_tape, KEEP, scratch)
+            _turn(action, length, chosen, span, actions, batch)
+            forward(critic_shape, _row(critics[0], LIVE), state, given, tape, KEEP, scratch)
             for i in range(0, span, LANES):
-                store(delta, i, splat(0.0) - load(weights, i))
+                store(delta, i, splat(-1 / batch))
             backward(critic_shape, _row(critics[0], LIVE), state, tape, scratch, given, states)
             for i in range(0, actions * span, LANES):
-                store(delta, i, load(given, i) * (one - load(action, i) * load(action, i)))
-            backward(actor_shape, _row(actor, LIVE), state, actor_tape, scratch, _row(actor, GRADIENT), types.intp(-1))
-            _adam(actor, counts[0], hyper.learning_rate, tau)
+                store(delta, i, load(given, i) * (one - load(chosen, i) * load(chosen, i)))
+            backward(actor_shape, _row(actor, LIVE), state, actor_tape, scratch, gradient, types.intp(-1))
+            _adam(actor, gradient, counts[0], hyper.learning_rate, tau)
 
 
 @kernel
@@ -189,19 +203,20 @@ def distill_updates(
 ) -> None:  # fmt: skip
     """One update for each row of ``indices``, after ``done`` earlier ones."""
     scratch, fields, outputs = _scratch(work, indices.shape[1]), shape.sizes[0], shape.sizes[len(shape.sizes) - 1]
-    span, tape, delta, x = scratch.span, scratch.tape, scratch.delta, address(work.columns)
-    weights, wanted, given = address(work.weights), address(work.wanted), address(work.given)
-    live, gradient = _row(student, LIVE), _row(student, GRADIENT)
+    span, tape, delta, x = scratch.span, scratch.tape, scratch.delta, address(work.rows)
+    batch, wanted, given = scratch.batch, address(work.wanted), address(work.given)
+    live, gradient = _row(student, LIVE), address(work.gradient)
 
     for update in range(indices.shape[0]):
         _gather(replay, indices, update, fields, work)
         _prefetch(replay, indices, update + 1, fields, types.intp(0), types.intp(1))
-        forward(teacher_shape, _row(teacher, LIVE), x, wanted, tape, scratch)
-        forward(shape, live, x, given, tape, scratch)
+        forward(teacher_shape, _row(teacher, LIVE), x, wanted, tape, DISCARD, scratch)
+        forward(shape, live, x, given, tape, KEEP, scratch)
         for i in range(0, outputs * span, LANES):
             store(wanted, i, load(given, i) - load(wanted, i))
-            store(delta, i, load(wanted, i) * splat(2 / outputs) * load(weights, i % span))
-        losses[update] = dot(delta, wanted, outputs * span) / 2
+            store(delta, i, load(wanted, i) * splat(2 / outputs / batch))
+        for i in range(0, outputs * span, span):
+            losses[update] += dot(delta + i, wanted + i, batch) / 2
         if shape.squash:
             for i in range(0, outputs * span, LANES):
                 store(delta, i, load(delta, i) * (splat(1.0) - load(given, i) * load(given, i)))
@@ -212,4 +227,4 @@ def distill_updates(
             for i in range(0, student.shape[1], LANES):
                 store(live, i, fma(splat(-rate), load(gradient, i), load(live, i)))
         else:
-            _adam(student, done + update + 1, rates[update], 0.0)
+            _adam(student, gradient, done + update + 1, rates[update], 0.0)
