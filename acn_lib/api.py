@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 
 from acn_lib.algorithm.evolution import Evolution, Individual
 from acn_lib.algorithm.threads import Threads
-from acn_lib.analysis.evolution_figures import run_figure
+from acn_lib.analysis.figures import run_figure
 from acn_lib.backends import parse_choice
 from acn_lib.config import SETTING_NAMES, parsing
 from acn_lib.errors import UsageError

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 import acn_lib
-from acn_lib.analysis import evolution, load_study
+from acn_lib.analysis import load_study
 
 SIDE, SECONDS, RATE = 160, 3, 15
 
@@ -23,8 +23,9 @@ def frames(task: str, run: Path, scratch: str) -> np.ndarray:
 
 
 with TemporaryDirectory() as folder:
-    evolved = evolution.evolved_runs(load_study())
-    best = {task: max(runs, key=lambda run: run.test_return) for task, runs in evolved.items()}
+    acn = load_study().compare(["acn"], baseline="acn")
+    by_return = sorted(acn.names, key=lambda run: run.test_return)
+    best = {task: [run for run in by_return if run.env == task][-1] for task in acn.runs.task.unique()}
     row = np.concatenate([frames(task, run.path, folder) for task, run in best.items()], axis=2)
 first, *others = (Image.fromarray(frame).quantize(64, dither=Image.Dither.NONE) for frame in row)
 first.save(Path(__file__).with_name("evolved.gif"), append_images=others, save_all=True, duration=1000 / RATE, loop=0)

@@ -218,7 +218,7 @@ def test_an_operator_is_used_and_never_pools_with_stock_runs(tmp_path):
     stock, own = evolve(results_dir=tmp_path), evolve(results_dir=tmp_path, mutate=shrink)
     assert set(own.generations.mutation) == {"initial", "shrink"} and own.path != stock.path
     assert evolve(results_dir=tmp_path, mutate="toys:shrink").path == own.path
-    assert acn_lib.compare(tmp_path, baseline="acn").intervals.variant.str.startswith("acn (mutate=shrink@").all()
+    assert acn_lib.compare(tmp_path, baseline="acn").effects.variant[0].startswith("acn (mutate=shrink@")
 
 
 def test_an_operator_may_change_its_argument_in_place():

@@ -7,9 +7,6 @@ import nbformat
 import pytest
 from jobs import PATIENCE, ROOT, environment, hear_ctrl_c
 from jupyter_client.manager import start_new_kernel
-from synthetic import write_run, write_study
-
-from acn_lib.config.variants import EXPERIMENTS
 
 
 def cells_of(number):
@@ -121,45 +118,3 @@ def test_a_stopped_run_of_the_drone_serves_the_later_cells(teaching):
     for cell in cells[training + 1 :]:
         run(cell)
         run(cell)
-
-
-def execute(cells, **parameters):
-    namespace = {}
-    for cell in cells:
-        exec(cell, namespace)
-        namespace |= parameters
-    return namespace
-
-
-def test_the_shares_made_by_hand_are_the_librarys(tmp_path):
-    found = execute(cells_of("20"), output_dir=tmp_path)
-    library = found["shares"].query("variant == 'acn' and steps == @found['budget']").set_index("task").share
-    assert found["means"].share.to_dict() == pytest.approx(library.drop("all").to_dict(), rel=1e-3)
-    assert found["pooled"].mean() == pytest.approx(library["all"], rel=1e-3)
-
-
-def test_the_pool_made_by_hand_leaves_out_a_task_with_too_few_seeds(tmp_path):
-    write_study(tmp_path, ["td3", "acn"], tasks=["Ant-v5", "Hopper-v5"])
-    write_study(tmp_path, ["td3", "acn"], lambda _, name: 300 if name == "acn" else 1000, 2, ["Walker2d-v5"])
-    found = execute(cells_of("20"), results_dir=tmp_path)
-    assert found["means"].share["Walker2d-v5"] < 0.5
-    assert found["pooled"].mean() == pytest.approx(found["shares"].query("task == 'all'").share.item(), rel=1e-3)
-
-
-def test_the_controls_are_shown_once_they_have_runs(tmp_path):
-    levels = {"acn-no-growth": 500}
-    write_study(tmp_path, EXPERIMENTS["controls"], lambda _, name: levels.get(name, 1000), tasks=["Ant-v5"])
-    found = execute(cells_of("26"), results_dir=tmp_path)
-    answer = found["evolution"].answer(found["study"], found["shares"])
-    assert "`acn-no-growth` reaches 50% [" in answer and "steps on 1 task." in answer
-    assert (tmp_path / "figures/controls.png").exists() and "acn-no-selection" in set(found["children"].variant)
-
-
-@pytest.mark.parametrize("variant", ["td3", "acn"])
-def test_the_analysis_takes_a_folder_with_one_run(variant, tmp_path):
-    write_run(tmp_path, "Pendulum-v1", variant)
-    for number in range(20, 27):
-        execute(cells_of(number), results_dir=tmp_path)
-    assert (tmp_path / "figures/figure1.png").exists() and "not enough data" in (
-        tmp_path / "tables/claims.md"
-    ).read_text()

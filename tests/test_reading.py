@@ -126,4 +126,4 @@ def test_a_grids_label_is_a_baseline_however_its_number_is_typed(tmp_path):
     for fraction in (0.25, 0.5, 1):
         write_run(tmp_path, variant="acn", overrides={"training_fraction": fraction})
     assert compare(tmp_path, baseline="ACN (training_fraction = 1)").baseline == "acn (training_fraction=1.0)"
-    assert compare(tmp_path, baseline="acn (training_fraction=0.5)").baseline == "acn"
+    assert compare(tmp_path, baseline="acn (training_fraction=0.5)").baseline == "acn (training_fraction=0.5)"

@@ -7,9 +7,14 @@ from scipy import stats
 from synthetic import write_run
 
 from acn_lib import compare
-from acn_lib.analysis import statistics
 from acn_lib.analysis.effects import NO_SHARE
-from acn_lib.analysis.statistics import difference, holm, pool, ratio
+from acn_lib.analysis.statistics import Estimate, holm, pool, ratio
+
+
+def difference(ours, theirs):
+    """An estimate for which SciPy has an interval of its own."""
+    variances = np.array([np.var(ours, ddof=1), np.var(theirs, ddof=1)])
+    return Estimate(np.mean(ours) - np.mean(theirs), variances, np.array([len(ours), len(theirs)]))
 
 
 @given(st.integers(0, 1000), st.integers(3, 8), st.integers(3, 8))
@@ -93,15 +98,3 @@ def test_each_verdict_of_the_pooled_rule(ours, theirs, verdict, tmp_path):
     row = compare(tmp_path).effects.iloc[0]
     assert row.verdict == verdict and pd.notna(row.seeds_needed) == (verdict == "open")
     assert verdict == NO_SHARE or row.share == pytest.approx((np.mean(ours) - 100) / 900)
-
-
-def test_worked_examples_across_tasks():
-    tasks = [np.array([0.0, 1, 2, 3]), np.array([4.0, 5, 6, 100])]
-    estimate = statistics.interquartile_mean(tasks)
-    assert estimate[0] == 3.5 and estimate[1] < 3.5 < estimate[2]
-    assert estimate == statistics.interquartile_mean(tasks)
-    assert statistics.interquartile_mean([np.zeros(1), np.ones(5)])[0] == 0.5  # Each task weighs the same.
-
-    theirs = [np.array([1.0, 1, 1]), np.array([200.0, 5, 0])]
-    wanted = np.mean([stats.mannwhitneyu(a, b).statistic / 12 for a, b in zip(tasks, theirs, strict=True)])
-    assert statistics.probability_of_improvement(tasks, theirs)[0] == pytest.approx(wanted)

@@ -2,6 +2,6 @@
 
 from acn_lib.analysis.comparison import Comparison, compare
 from acn_lib.analysis.frame import load_runs
-from acn_lib.analysis.study import Study, load_study
+from acn_lib.analysis.study import load_study
 
-__all__ = ["Comparison", "Study", "compare", "load_runs", "load_study"]
+__all__ = ["Comparison", "compare", "load_runs", "load_study"]

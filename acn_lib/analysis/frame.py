@@ -1,87 +1,76 @@
 """The one table that the analysis starts from: a row for each test of each run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike
 
 import pandas as pd
 
+from acn_lib.analysis.labels import labels
 from acn_lib.analysis.published import in_paper_order
 from acn_lib.config import parsing
 from acn_lib.config.topology import parameter_count, parse_topology
 from acn_lib.errors import UsageError
-from acn_lib.results.files import display_path, results_path
+from acn_lib.results.files import results_path
 from acn_lib.results.reading import SavedRun, read_runs
-from acn_lib.results.record import FINISHED, Record
 from acn_lib.results.tables import CURVE_COLUMNS, to_frame
 
 Folders = str | PathLike[str] | Iterable[str | PathLike[str]] | None
 
 RUN = ["task", "variant", "seed"]
-ABOUT_A_RUN = [*RUN, "status", "steps", "random_return", "machine"]
-COLUMNS = [*RUN, "status", *CURVE_COLUMNS, "actor_parameters", *ABOUT_A_RUN[4:]]
+ABOUT_A_RUN = [*RUN, "status", "steps", "reach", "random_return", "machine"]
+COLUMNS = [*RUN, "status", *CURVE_COLUMNS, "actor_parameters", "steps", "reach", "random_return", "machine"]
+SHORTFALL = 0.01  # Another program's run may end by this share before a budget, and still count for it.
 
 
 def load_runs(results_dirs: Folders = None, unfinished: bool = False) -> pd.DataFrame:
     """Every test of the runs in one or more folders (by default ``results/desk``). docs/analysis.md has the columns."""
     runs, _ = find_runs(results_dirs)
-    return tidy(runs, labels(runs), parsing.boolean("unfinished", unfinished))
-
-
-def finished(runs: pd.DataFrame) -> pd.DataFrame:
-    return runs[runs.status.isin(FINISHED)]
+    return tidy(labels(runs), parsing.boolean("unfinished", unfinished))
 
 
 def find_runs(results_dirs: Folders) -> tuple[list[SavedRun], list[SavedRun]]:
-    single = results_dirs is None or isinstance(results_dirs, str | PathLike)
-    roots = [results_path(folder) for folder in ([results_dirs] if single else results_dirs)]  # type: ignore[union-attr]
-    if not roots:
+    folders = [results_dirs] if results_dirs is None or isinstance(results_dirs, str | PathLike) else [*results_dirs]
+    if not folders:
         raise UsageError("results_dirs is empty: give at least one folder.")
-    return read_runs(dict.fromkeys(roots))
+    return read_runs(dict.fromkeys(map(results_path, folders)))
 
 
-def tidy(runs: Sequence[SavedRun], names: Mapping[Record, str] | None = None, unfinished: bool = False) -> pd.DataFrame:
-    """The runs, with the tasks in the paper's order. ``names`` stand in for their variants."""
-    tasks, parts = in_paper_order(run.env for run in runs), []
-    shown = [run for run in runs if run.finished or (unfinished and len(run.curve))]
-    for run in sorted(shown, key=lambda run: tasks.index(run.env)):
-        # A run that diverged before its first test keeps a row, with no return, so that it is never overlooked.
-        tests = run.curve if len(run.curve) else to_frame([{"env_steps": 0, "updates": 0}], CURVE_COLUMNS)
-        about = run.env, names[run] if names else run.variant, run.seed, run.status, run.steps, run.random_return
-        sizes = {shape: actor_parameters(run, shape) for shape in tests.actor_topology.dropna().unique()}
-        own = dict(zip(ABOUT_A_RUN, [*about, run.machine], strict=True))
-        parts.append(tests.assign(**own, actor_parameters=tests.actor_topology.map(sizes)))
-    table = pd.concat(parts, ignore_index=True) if parts else to_frame([], CURVE_COLUMNS)
-    return table.reindex(columns=COLUMNS).astype({"random_return": float, "actor_parameters": float})
+def tidy(names: Mapping[SavedRun, str], unfinished: bool = False) -> pd.DataFrame:
+    """The tests of these runs under these labels, with the tasks in the paper's order."""
+    tasks, curves, facts = in_paper_order(run.env for run in names), [], []
+    sizes: list[int | None] = []
+    for run in sorted(names, key=lambda run: tasks.index(run.env)):
+        if run.finished or (unfinished and len(run.curve)):
+            # A run that diverged before its first test keeps a row, with no return, so that it is never overlooked.
+            curves.append(run.curve if len(run.curve) else to_frame([{"env_steps": 0, "updates": 0}], CURVE_COLUMNS))
+            name = run.env, names[run], run.seed
+            facts.append((*name, run.status, run.steps, reach(run), run.random_return, run.machine))
+            shapes = curves[-1].actor_topology.tolist()
+            size = {shape: actor_parameters(run, shape) for shape in set(shapes) if pd.notna(shape)}
+            sizes += map(size.get, shapes)
+    about = pd.DataFrame(facts, columns=ABOUT_A_RUN).astype({"steps": int, "reach": int, "random_return": float})
+    # More steps would not help a run that diverged, so it counts for as long as any other seed does.
+    about["reach"] = about.reach.mask(about.status == "diverged", about.groupby(RUN[:2]).reach.transform("max"))
+    tests = pd.concat(curves or [to_frame([], CURVE_COLUMNS)], ignore_index=True)
+    about = about.loc[about.index.repeat([len(curve) for curve in curves])].reset_index(drop=True)
+    return tests.join(about).assign(actor_parameters=pd.Series(sizes, dtype=float))[COLUMNS]
+
+
+def reach(run: SavedRun) -> int:
+    """The largest budget that a run counts for."""
+    if run.is_imported:
+        return int(run.steps / (1 - SHORTFALL))
+    return run.steps if run.finished else 0
 
 
 def actor_parameters(run: SavedRun, topology: str) -> int:
-    """The size of an actor of this topology on the run's task."""
     sizes = (run.state_size or 0, *parse_topology(topology), run.action_size or 0)
     return parameter_count(sizes, run.settings["layer_norm"])
 
 
-def labels(runs: Sequence[Record]) -> dict[Record, str]:
-    """The variant, and those of its changes that some other run could have and does not."""
-
-    ours = [run for run in runs if not run.is_imported]
-
-    def differs(name: str) -> bool:
-        readers = [run for run in ours if name in run.settings] or ours
-        return len({repr(run.changes.get(name)) for run in readers}) > 1
-
-    def label(run: Record) -> str:
-        details = ["imported"] if run.is_imported else [f"{k}={run.changes[k]}" for k in telling if k in run.changes]
-        return f"{run.variant} ({', '.join(details)})" if details else run.variant
-
-    telling = sorted(filter(differs, {name for run in ours for name in run.changes}))
-    return {run: label(run) for run in runs}
-
-
-def irregular(runs: Sequence[SavedRun], copies: Sequence[SavedRun]) -> list[str]:
-    """A line for each run that diverged, failed or is unfinished, and for each second copy."""
-    lines = []
-    for run in runs:
-        if run.status != "complete":
-            fate = "scored by its last test" if run.finished else "in no mean or score"
-            lines.append(f"{run.status.capitalize()}, and {fate}: {run}. {run.reason}".strip())
-    return lines + [f"Counted once: {run} has a second copy in {display_path(run.path)}." for run in copies]
+def cut_to(runs: pd.DataFrame, steps: int | None) -> pd.DataFrame:
+    """The runs as if none had been given more steps than these. Each keeps its first test at or past them."""
+    if not steps:
+        return runs
+    kept = runs[runs.groupby(RUN).env_steps.shift(fill_value=0) < steps]
+    return kept.assign(steps=kept.steps.clip(upper=steps), reach=kept.reach.clip(upper=steps))

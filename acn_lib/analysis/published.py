@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from acn_lib.config import parsing
 from acn_lib.config.variants import family
 
 # Table 1 of Franke, Köhler, Awad and Hutter (arXiv:1910.12824): ACN's best actor, and the best of the TD3 grid.
@@ -14,7 +13,9 @@ TABLE_1 = {
     "Walker2d": ((200, 144), (600, 450)),
 }
 
-PAPER_GRID = ("td3-400", "td3-200-150", "td3", "td3-600-450")
+PAPER_GRID = ("td3-400", "td3-200-150", "td3-600-450", "td3")
+
+STANDING_STILL = {"Ant": 1000}  # About what zero actions earn: a point for each step without falling over.
 
 # Test return by environment steps, as the mean and standard deviation of 10 seeds. Neither source uses LayerNorm.
 TD3_RETURNS = {
@@ -36,12 +37,11 @@ TD3_RETURNS = {
 }
 
 
-def find_task(name: str, tasks: Iterable[str]) -> str:
-    """The one of these tasks that a name means, with or without its version."""
-    known = {family(task): task for task in tasks} | {task: task for task in tasks}
-    return known[parsing.choice("task", name, known)]
+def paper_name(task: str) -> str:
+    """``Ant`` for ``AntNoContact-v5``, and for any version of Ant that stands in for it."""
+    return family(task).removesuffix("NoContact")
 
 
 def in_paper_order(tasks: Iterable[str]) -> list[str]:
     order = {name: place for place, name in enumerate(TABLE_1)}
-    return sorted(set(tasks), key=lambda task: (order.get(family(task), len(order)), task))
+    return sorted(set(tasks), key=lambda task: (order.get(paper_name(task), len(order)), task))

@@ -1,126 +1,114 @@
-"""The runs behind the paper's figures: those of one folder that share one set of settings."""
+"""A folder of runs as the notebooks read it: which runs a figure shows, and where its files go."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations_with_replacement
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from acn_lib import display
-from acn_lib.analysis.budgets import cut_to, omissions
-from acn_lib.analysis.frame import RUN, irregular, tidy
-from acn_lib.analysis.published import TABLE_1, in_paper_order
-from acn_lib.config import ALGORITHM_VERSION, parsing
-from acn_lib.config.variants import family
+from acn_lib.analysis import style
+from acn_lib.analysis.comparison import Comparison, parse_budget
+from acn_lib.analysis.frame import find_runs
+from acn_lib.analysis.labels import first_readings, labels, plainest, written
+from acn_lib.config import parsing
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, results_path, write_atomically
-from acn_lib.results.reading import SavedRun, read_runs
+from acn_lib.results.reading import SavedRun
+
+WITH_CONTACT = {"Ant-v5": "AntNoContact-v5", "Humanoid-v5": "HumanoidNoContact-v5"}
 
 
 @dataclass(frozen=True)
 class Study:
     root: Path
-    changes: dict[str, Any]  # How these runs' settings differ from the paper's.
     runs: list[SavedRun]
-    left_out: list[SavedRun]  # They have other settings.
-    copies: list[SavedRun]
+    steps: int | None  # A budget at which to cut the runs.
     output: Path  # Where figures and tables go.
-    steps: object = None  # A budget at which to cut the runs.
 
-    @property
-    def tasks(self) -> list[str]:
-        return in_paper_order(run.env for run in self.runs)
+    def compare(self, variants: Sequence[str], baseline: str = "td3", steps: int | None = None) -> Comparison:
+        """These variants' runs. Older ones are shown until the variants have newer ones, and ``about`` says so."""
+        own = [run for variant in variants for run in self.runs if run.variant == variant]
+        names = labels(_newest(own, baseline), with_readings=False)
+        comparison = Comparison(names, plainest(baseline, names) or baseline, steps or self.steps)
+        comparison.about = " ".join([*_older(list(names)), comparison.about]).strip()
+        if baseline not in {run.variant for run in names if run.finished}:
+            comparison.notes.append(f"There is no finished run of {baseline}, so there are no shares.")
+        if left_out := sorted({run.variant for run in own if run not in names}):
+            comparison.notes.append(f"Left out: runs of {', '.join(left_out)} with other readings or contact forces.")
+        if others := sorted({run.variant for run in self.runs} - {*variants}):
+            comparison.notes.append(f"Also in the folder, for acn_lib.compare to show: {', '.join(others)}.")
+        return comparison
 
-    @property
-    def variants(self) -> list[str]:
-        return sorted({run.variant for run in self.runs})
+    def save(self, name: str, figure: Figure) -> object:
+        """Write ``figures/<name>`` as PNG and PDF, and give it to the notebook to show, unless it is empty."""
+        from IPython.display import Image  # Only the notebooks need it.
 
-    @cached_property
-    def frame(self) -> pd.DataFrame:
-        return cut_to(tidy(self.runs), self.steps)
+        if not any(ax.has_data() for ax in figure.axes):
+            print(f"This folder has no runs for the figure {name}.")
+            return None
+        name += "_restyled" if style.is_restyled() else ""
+        png = style.to_bytes(figure, "png", dpi=160)
+        figure.set_layout_engine("none")  # It is laid out now, which is half the time of drawing it.
+        self.write({f"figures/{name}.png": png, f"figures/{name}.pdf": style.to_bytes(figure, "pdf")})
+        return Image(png, width=round(110 * figure.get_figwidth()))
 
-    def groups(self, variants: Sequence[str]) -> pd.DataFrame:
-        """The frame's rows for these variants, in their order within each task."""
-        places = {name: place for place, name in enumerate([*self.tasks, *variants])}
-        rows = self.frame[self.frame.variant.isin(variants)]
-        return rows.sort_values(["task", "variant"], key=lambda names: names.map(places), kind="stable")
-
-    def paper_task(self, name: str) -> str:
-        """The newest version here of one of the paper's tasks."""
-        return max((task for task in self.tasks if family(task) == name), default=f"{name}-v5")
-
-    def coverage(self, variants: Sequence[str]) -> pd.DataFrame:
-        """Finished seeds × steps, for each task and variant."""
-        counts = self.frame.drop_duplicates(RUN).groupby(["task", "variant", "steps"]).size().reset_index(name="seeds")
-        counts["cell"] = counts.seeds.astype(str) + " × " + counts.steps.map(display.steps)
-        cells = counts[::-1].pivot_table("cell", "task", "variant", " + ".join)
-        cells = cells.reindex(index=self.tasks, columns=[*variants]).astype(object)
-        return cells.fillna("missing").rename_axis(index=None)
-
-    def notes(self, variants: Sequence[str]) -> str:
-        """Everything about these variants that the figures do not show."""
-        lines = [f"Settings: {describe_changes(self.changes)}."]
-        if absent := [name for name in TABLE_1 if self.paper_task(name) not in self.tasks]:
-            lines.append(f"Missing tasks of the paper: {', '.join(absent)}.")
-        lines += irregular([run for run in self.runs if run.variant in variants], self.copies)
-        lines += omissions(self.groups(variants))
-        if not parsing.is_blank(self.steps):
-            lines.append(f"Longer runs are cut at steps={self.steps}.")
-        others = Counter(
-            (run.variant, describe_changes(run.changes)) for run in self.left_out if run.variant in variants
-        )
-        for (variant, changes), count in others.items():
-            lines.append(f"Left out: {display.plural(count, 'run')} of {variant} with {changes}.")
-        return "\n".join(lines)
-
-    def write(self, files: Mapping[str, bytes]) -> str:
-        """Write figures or tables, and say where."""
-        for name, contents in files.items():
+    def write(self, files: Mapping[str, str | bytes]) -> None:
+        """Write figures or tables, and say where. Those of runs that were cut get the budget in their names."""
+        cut = f"_{display.steps(self.steps).replace(',', '')}" if self.steps else ""
+        names = [Path(name).with_stem(Path(name).stem + cut) for name in files]
+        for name, contents in zip(names, files.values(), strict=True):
             try:
-                write_atomically(self.output / name, contents, shared=True)
+                write_atomically(self.output / name, contents.encode() if isinstance(contents, str) else contents, True)
             except OSError as error:
                 where = display_path(self.output / name)
                 raise UsageError(f"Cannot write {where}: {error.strerror}. Choose another output_dir.") from None
-        return f"Wrote {', '.join(files)} in {display_path(self.output)}."
+        print(f"Wrote {', '.join(map(str, names))} in {display_path(self.output)}.")
 
 
 def load_study(results_dir: object = None, steps: object = None, output_dir: object = None) -> Study:
-    """Of the sets of settings in a folder, take the one that fills most panels, and on a tie the paper's."""
+    """Our own runs in a folder. Imported ones are for `compare` alone."""
     root = results_path(results_dir)
-    runs, copies = read_runs([root])
-    distinct = list({repr(run.changes): run.changes for run in runs if not run.is_imported}.values())
-    candidates = [first | second for first, second in combinations_with_replacement(distinct, 2)]
-
-    def merit(changes: dict[str, Any]) -> tuple[int, ...]:
-        members = [run for run in runs if _belongs(run, changes)]
-        panels = {(run.env, run.variant) for run in members if run.finished}
-        return len(panels), changes["algorithm_version"], -len(changes), len(members)
-
-    changes = max(candidates, key=merit, default={})
-    members = [run for run in runs if _belongs(run, changes)]
+    runs = [run for run in find_runs(root)[0] if not run.is_imported]
     output = root if parsing.is_blank(output_dir) else results_path(output_dir)
-    return Study(root, changes, members, [run for run in runs if run not in members], copies, output, steps)
+    return Study(root, runs, parse_budget(steps, runs), output)
 
 
-def _belongs(run: SavedRun, changes: Mapping[str, Any]) -> bool:
-    """Whether the run has these changes and no others, leaving aside those that its algorithm does not read."""
-    settings, own = run.settings, run.changes
-    reads = {
-        name: value
-        for name, value in changes.items()
-        if name in settings
-        or name.startswith(("env_kwargs.", "contents.", "algorithm_version"))
-        or (name in ("mutate", "fitness") and run.algorithm == "acn")
-    }
-    return own.keys() <= reads.keys() and all((settings | own).get(name) == value for name, value in reads.items())
+def _newest(runs: list[SavedRun], baseline: str) -> list[SavedRun]:
+    """The runs of one set of readings, and of one Ant and one Humanoid: the newest that the baseline's rivals have."""
+    finished = [run for run in runs if run.finished]
+    rivals = [run for run in finished if run.variant != baseline] or finished
+    evolved = [run for run in rivals if run.algorithm == "acn"] or [run for run in finished if run.algorithm == "acn"]
+    are_older = bool(evolved) and all(map(first_readings, evolved))
+    runs = [run for run in runs if run.algorithm != "acn" or bool(first_readings(run)) == are_older]
+    tasks = {run.env for run in rivals if run in runs}
+    replaced = {old if new in tasks else new for old, new in WITH_CONTACT.items() if {old, new} & tasks}
+    return [run for run in runs if run.env not in replaced]
 
 
-def describe_changes(changes: Mapping[str, Any]) -> str:
-    shown = {
-        name: value for name, value in changes.items() if (name, value) != ("algorithm_version", ALGORITHM_VERSION)
-    }
-    return ", ".join(f"{name}={value}" for name, value in sorted(shown.items())) or "the paper's"
+def _older(runs: Sequence[SavedRun]) -> list[str]:
+    sentences = []
+    if readings := next(filter(None, map(first_readings, runs)), None):
+        sentences.append(f"The ACN runs are older than today's defaults: they have {written(readings)}.")
+    if tasks := [task for task in WITH_CONTACT if task in {run.env for run in runs}]:
+        have = "has" if len(tasks) == 1 else "have"
+        sentences.append(f"{' and '.join(tasks)} {have} contact forces, which the paper's tasks did not.")
+    return sentences
+
+
+def figure_budget(comparison: Comparison) -> int:
+    """The one budget of a figure and its claims: the stated one, or the largest at which its variants are compared."""
+    compared = comparison.effects
+    budgets = compared.steps[compared.low.notna()], compared.steps, comparison.runs.steps
+    return comparison.steps or next((int(some.max()) for some in budgets if len(some)), 0)
+
+
+def coverage(runs: pd.DataFrame) -> pd.DataFrame:
+    """Seeds × steps for each variant and task."""
+    cells: dict[object, dict[object, str]] = {}
+    for (task, variant), own in runs.groupby(["task", "variant"], sort=False):
+        counts = sorted(Counter(own.drop_duplicates("seed").steps).items(), reverse=True)
+        cells.setdefault(task, {})[variant] = " + ".join(f"{n} × {display.steps(steps)}" for steps, n in counts)
+    return pd.DataFrame(cells).rename_axis("variant").reset_index()

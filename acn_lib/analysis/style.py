@@ -1,6 +1,10 @@
-"""The look that all figures share: one colour for each variant, a grid of tasks, and files that never vary."""
+"""What all figures share: one colour for each variant, a grid of panels, and files that never vary.
+
+Fonts, lines and frames are left to Matplotlib's settings, so that a user's own style decides them.
+"""
 
 import io
+import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +32,7 @@ COLOURS = {
     "td3-400": "#009E73",
     "td3-200-150": "#E69F00",
     "td3-600-450": "#CC79A7",
+    "td3-small-actor": "#88CCEE",
     "td3-reinit-optimizer": "#56B4E9",
     "td3-reinit-target": "#882255",
     "td3-reinit-both": "#999933",
@@ -35,117 +40,115 @@ COLOURS = {
     "acn-no-growth": "#AA4499",
     "acn-no-distill": "#117733",
     "acn-no-safe-mutation": "#CC6677",
+    "acn-no-random-steps": "#6699CC",
+    "acn-no-elite": "#997700",
+    "acn-full-training": "#661100",
 }
-SPARE = ("#33BBEE", "#EE3377", "#009988", "#DDAA33", "#661100", "#6699CC", "#997700")
+SPARE = ("#33BBEE", "#EE3377", "#009988", "#DDAA33", "#004488", "#994455", "#777777")
 MUTATION_COLOURS = {"initial": "#222222", "safe_mutation": "#999999", "add_nodes": "#0072B2", "add_layer": "#D55E00"}
-
-RC: dict[Any, Any] = {
-    "figure.dpi": 115,
-    "font.size": 8,
-    "lines.linewidth": 1.3,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.color": "0.92",
-    "legend.frameon": False,
-}
 
 
 def plain(text: object) -> str:
-    """A name with dollar signs stays a name."""
-    return str(text).replace("$", r"\$")
+    """A name that stays text: Matplotlib would read dollar signs as maths, and hide one that starts with ``_``."""
+    name = str(text).replace("$", r"\$")
+    return f" {name}" if name.startswith("_") else name
 
 
 def colours(labels: Iterable[str], fixed: Mapping[str, str] = COLOURS, chosen: Any = None) -> dict[str, Any]:
-    """A colour for each label. ``chosen`` holds the user's own, by label or in order."""
+    """A colour for each label: the ``chosen`` one, or for the first label of a variant its own, or a spare one."""
     names, spare = list(dict.fromkeys(labels)), cycle(SPARE)
+    label_of = {name.partition(" (")[0]: name for name in reversed(names)} | {name: name for name in names}
     chosen = chosen if isinstance(chosen, Mapping) else dict(zip(names, chosen or (), strict=False))
-    own = {parsing.choice("label in colors", name, names): colour for name, colour in chosen.items()}
-    return {name: own.get(name) or fixed.get(name) or next(spare) for name in names}
+    found = {label_of[name]: colour for name, colour in fixed.items() if name in label_of}
+    for name, colour in chosen.items():
+        found[label_of.get(name) or label_of[parsing.choice("label in colors", name, label_of)]] = colour
+    return {name: found[name] if name in found else next(spare) for name in names}
 
 
-def _our_style() -> Any:
-    """Our settings, wherever the user's Matplotlib style has none of its own."""
-    return mpl.rc_context({key: value for key, value in RC.items() if mpl.rcParams[key] == mpl.rcParamsDefault[key]})
+def is_restyled() -> bool:
+    """Whether the user has changed how Matplotlib draws."""
+    drawing = [key for key in mpl.rcParams if "." in key]  # The others choose a backend.
+    return any(mpl.rcParams[key] != mpl.rcParamsDefault[key] for key in drawing)
 
 
 @contextmanager
 def styled(width: float, height: float) -> Iterator[Figure]:
     """A figure to draw on. A notebook shows it once, as a cell's value; a script may call ``plt.show()``."""
-    is_inline = "inline" in mpl.get_backend()
-    plt.close(plt.figure())  # The first figure starts the backend, whose own settings must outlast ours.
-    with _our_style():
-        yield (figure := plt.figure(figsize=(width, height), layout="constrained"))
-    if is_inline:
+    figure = plt.figure(figsize=(width, height), layout="constrained")
+    yield figure
+    if "inline" in mpl.get_backend():
         plt.close(figure)
 
 
 @contextmanager
 def panels(
-    titles: Sequence[str], caption: str, columns: int = 3, given: Any = None, ylabel: str = ""
-) -> Iterator[tuple[Any, list[Axes]]]:
+    titles: Sequence[str], caption: str, ylabel: str = "", columns: int = 3, given: Any = None
+) -> Iterator[tuple[Any, dict[str, Axes]]]:
     """A panel for each title, and one legend for all that gets a label. Axes that are ``given`` get just that."""
     if given is not None:
-        if len(axes := list(np.ravel(given))) < len(titles):
+        if len(cells := list(np.ravel(given))) < len(titles):
             raise UsageError(
-                f"axes has {len(axes)} panels, and there are {len(titles)} tasks. Choose some with tasks=."
+                f"axes has {len(cells)} panels, and there are {len(titles)} tasks. Choose some with tasks=."
             )
-        for ax, title in zip(axes, titles, strict=False):
+        for ax, title in zip(cells, titles, strict=False):
             ax.set(title=plain(title), ylabel=ylabel)
-        yield axes[0].figure, axes[: len(titles)]
-        axes[0].legend(*_legend(axes), fontsize="small")
+        yield cells[0].figure, dict(zip(titles, cells, strict=False))
+        cells[0].legend(*_legend(cells), fontsize="small")
         return
-    columns = min(parsing.whole_number("columns", columns, 1, 100), max(len(titles), 1))
-    rows, width = max(-(-len(titles) // columns), 1), COLUMN_INCHES if columns == 1 else PAGE_INCHES
+    columns = min(parsing.whole_number("columns", columns, 1, 100), len(titles) or 1)
+    rows, width = math.ceil(len(titles) / columns) or 1, COLUMN_INCHES if columns == 1 else PAGE_INCHES
+    points = mpl.rcParams["font.size"]
     with styled(width, 1) as figure:
         cells = list(figure.subplots(rows, columns, squeeze=False).flat)
-        axes, spare = cells[: len(titles)], cells[len(titles) :]
-        for place, (ax, title) in enumerate(zip(axes, titles, strict=True)):
-            ax.set_title(plain(title), loc="left", fontweight="bold", fontsize="medium")
+        for place, (ax, title) in enumerate(zip(cells, titles, strict=False)):
+            heading = textwrap.fill(plain(title), int(125 * width / columns / points) + 3)
+            ax.set_title(heading, loc="left", fontweight="bold", fontsize="small" if columns <= 3 else "xx-small")
             ax.set_ylabel("" if place % columns else ylabel)
-        yield figure, axes
-        for ax in spare:
+            ax.tick_params(labelsize="small" if columns <= 3 else "xx-small")
+        yield figure, dict(zip(titles, cells, strict=False))
+        for ax in cells[len(titles) :]:
             ax.set_axis_off()
-        (handles, labels), line = _legend(axes), mpl.rcParams["font.size"] / 60  # In inches.
-        across, text = 1 if columns == 1 else 3, textwrap.fill(plain(caption), int(2.6 * width / line))
-        if labels and spare and columns <= 3:
-            spare[0].legend(handles, labels, loc="center", fontsize="small").set_in_layout(False)
-            labels = []
+        if columns > 3:  # One label for a whole row.
+            for ax in cells[: columns // 2] + cells[columns // 2 + 1 :]:
+                ax.set_xlabel("")
+        (handles, labels), across = _legend(cells), 1 if columns == 1 else 3
+        look: Any = {"fontsize": "x-small", "frameon": False}
+        text = textwrap.fill(plain(caption), int(185 * width / points), break_on_hyphens=False)
+        lines = len(text.splitlines())
+        if labels and len(titles) < len(cells) and columns <= 3:
+            cells[-1].legend(handles, labels, loc="center", **look).set_in_layout(False)
         elif labels:
-            figure.legend(handles, labels, loc="outside upper center", ncols=across, fontsize="small")
+            figure.legend(handles, labels, loc="outside upper center", ncols=across, **look)
+            lines += 2 * math.ceil(len("\n".join(labels).splitlines()) / across)
         if text:
-            figure.supxlabel(text, fontsize="small", x=0.01, ha="left")
-        lines = len(text.splitlines()) + -(-len("\n".join(labels).splitlines()) // across)
-        figure.set_figheight(rows * (np.clip(0.6 * width / columns, 1.1, 1.7) + 6.5 * line) + lines * line)
+            figure.supxlabel(text, fontsize="x-small", x=0.01, ha="left")
+        figure.set_figheight(rows * (np.clip(0.6 * width / columns, 1.1, 1.7) + points / 12) + lines * points / 85)
 
 
 def _legend(axes: Sequence[Axes]) -> tuple[list[Any], list[str]]:
     found = {label: handle for ax in axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
-    return list(found.values()), list(found)
+    return list(found.values()), [label.strip() for label in found]
 
 
-def _inches(ax: Axes) -> float:
-    return ax.bbox.width / ax.figure.dpi
-
-
-def annotate(ax: Axes, text: str) -> None:
+def annotate(ax: Axes, lines: Sequence[str]) -> None:
     """Put a few small lines between a panel's title and its data."""
-    size = 0.8 * ax.xaxis.label.get_fontsize()  # type: ignore[operator]
-    lines = [part for line in text.splitlines() for part in textwrap.wrap(line, int(135 * _inches(ax) / size) + 2)]
-    ax.annotate(plain("\n".join(lines)), (0, 1), (0, 2), "axes fraction", "offset points", fontsize=size, va="bottom")
+    size = min(0.7 * mpl.rcParams["font.size"], float(ax.get_xticklabels()[0].get_fontsize()))
+    width = int(120 * ax.bbox.width / ax.figure.dpi / size)
+    lines = [part for line in lines for part in textwrap.wrap(plain(line), width + 2, break_long_words=False)]
+    ax.annotate("\n".join(lines), (0, 1), (0, 2), "axes fraction", "offset points", fontsize=size, va="bottom")
     ax.set_title(ax.get_title(), pad=5 + 1.2 * size * len(lines))
 
 
 def count_axis(ax: Axes, label: str = "Environment steps") -> None:
-    """An x-axis that starts at 0 and reads 100k, 200k."""
-    ax.set(xlabel=label, xlim=(0, None))
-    ax.xaxis.set_major_locator(MaxNLocator(4 if _inches(ax) > 1.5 else 2, steps=[1, 1.5, 2, 2.5, 5, 10]))
+    """An x-axis of whole numbers that starts at 0 and reads 100k, 200k."""
+    ax.set(xlabel=label, xlim=(0, max(ax.get_xlim()[1], 1)))
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=True))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def to_bytes(figure: Figure, kind: str, dpi: float = 200) -> bytes:
     """The figure as ``png`` or ``pdf``, with no date in it and with fonts that publishers accept."""
     file = io.BytesIO()
-    with _our_style(), mpl.rc_context({"pdf.fonttype": 42}):
+    with mpl.rc_context({"pdf.fonttype": 42}):
         figure.savefig(file, format=kind, dpi=dpi, metadata={"CreationDate": None} if kind == "pdf" else None)
     return file.getvalue()

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from acn_lib import display
-from acn_lib.analysis.frame import labels
+from acn_lib.analysis.labels import labels
 from acn_lib.config.cells import parameters
 from acn_lib.errors import describe_error
 from acn_lib.experiments import costs, launch, placement, progress, resources

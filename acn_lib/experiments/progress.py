@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from acn_lib import display
-from acn_lib.analysis.frame import labels
+from acn_lib.analysis.labels import labels
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path, results_path
 from acn_lib.results.folder import RunFolder

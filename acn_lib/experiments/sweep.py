@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 
 from acn_lib import display
 from acn_lib.algorithm.threads import Threads
-from acn_lib.analysis import figures, style
-from acn_lib.analysis.frame import labels, tidy
+from acn_lib.analysis import Comparison, style
+from acn_lib.analysis.labels import labels
 from acn_lib.errors import SweepError, UsageError, describe_error, is_disk_full
 from acn_lib.experiments import code, launch, worker
 from acn_lib.experiments.execution import handling
@@ -64,8 +64,8 @@ def curves_so_far(plan: Plan) -> Figure | None:
     """A run that is under way hides the shorter one that it will replace."""
     saved = [SavedRun.at(run.folder.path) for run in plan.runs if (run.folder.path / RECORD).exists()]
     saved = [replace(run, **vars(RunFolder(run.path).attempt() or run)) for run in saved]
-    runs, note = tidy(saved, labels(saved), unfinished=True), f"Settings: {plan.changes or 'those of the paper'}."
-    return figures.learning_curves(runs, note=note) if len(runs) else None
+    comparison = Comparison(labels(saved), unfinished=True)
+    return comparison.plot() if len(comparison.runs) else None
 
 
 def threads_of(run: PlannedRun, plan: Plan) -> int:
