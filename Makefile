@@ -6,7 +6,7 @@ NOTEBOOKS ?= notebooks/0[02]_*.ipynb notebooks/2*.ipynb
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test lab status figures notebooks bench check-learning check-gpu setup
+.PHONY: run test lab status figures notebooks site bench check-learning check-gpu setup
 
 run: setup  ## ACN on HalfCheetah, at the paper's settings, in minutes
 	@mkdir -p out
@@ -35,6 +35,11 @@ figures: setup  ## Every figure and table, from the runs in RESULTS
 notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show results/desk
 	"$(BIN)/jupyter" nbconvert --to notebook --execute --inplace --ExecutePreprocessor.record_timing=False \
 		--coalesce-streams $(NOTEBOOKS)
+
+site: setup  ## The stored notebooks and the docs as web pages. A broken link fails it
+	@rm -rf out/site out/site-cache
+	"$(BIN)/sphinx-build" --quiet --fail-on-warning --conf-dir docs/site --doctree-dir out/site-cache . out/site
+	@echo "Open out/site/index.html."
 
 bench: setup  ## Timings beside Stable-Baselines3, SBX and RLtools, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"
