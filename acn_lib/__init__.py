@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from acn_lib.errors import UsageError
+from acn_lib.signals import uninterrupted
 from acn_lib.tasks import register_when_imported
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"acn_lib.{home}"), name)
+            with uninterrupted():
+                return getattr(import_module(f"acn_lib.{home}"), name)
     raise AttributeError(f"module 'acn_lib' has no attribute {name!r}")
 
 

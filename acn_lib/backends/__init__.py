@@ -9,6 +9,7 @@ from acn_lib.algorithm.context import Backend
 from acn_lib.algorithm.threads import Threads
 from acn_lib.config import parsing
 from acn_lib.errors import UsageError
+from acn_lib.signals import uninterrupted
 
 BACKENDS = ("reference", "compiled", "stacked")
 
@@ -32,7 +33,8 @@ def make_backend(name: str = "compiled", device: str = "cpu", threads: Threads |
         torch.set_float32_matmul_precision("highest")
         parse_choice(name, device)
     if name == "compiled":
-        from acn_lib.backends.compiled import CompiledBackend
+        with uninterrupted():
+            from acn_lib.backends.compiled import CompiledBackend
 
         return CompiledBackend(threads)
     if name == "stacked":

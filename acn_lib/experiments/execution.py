@@ -3,13 +3,10 @@
 import logging
 import signal
 import sys
-import threading
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from typing import Any
 
 import torch
 
@@ -23,6 +20,7 @@ from acn_lib.results.checkpoint import Checkpoints
 from acn_lib.results.files import display_path
 from acn_lib.results.folder import RunFolder
 from acn_lib.results.history import State
+from acn_lib.signals import handling
 
 REPORT_SECONDS = 2  # The files that show a run's progress are rewritten no more often.
 STATE_NOTE = "{} keeps state between episodes, which no checkpoint holds. On resuming, that state starts afresh."
@@ -56,15 +54,6 @@ def execute(spec: RunSpec, folder: RunFolder | None, options: Options, task: Che
         except KeyboardInterrupt:
             run.status = "interrupted"
         return run
-
-
-@contextmanager
-def handling(number: signal.Signals, handler: Any) -> Iterator[None]:
-    """Within the block, a signal goes to ``handler``. Only the main thread gets signals."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, number, signal.signal(number, handler))
-        yield
 
 
 class _Keeper:

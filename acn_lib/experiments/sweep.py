@@ -19,12 +19,12 @@ from acn_lib.analysis import Comparison, style
 from acn_lib.analysis.labels import labels
 from acn_lib.errors import SweepError, UsageError, describe_error, is_disk_full
 from acn_lib.experiments import code, launch, worker
-from acn_lib.experiments.execution import handling
 from acn_lib.experiments.plan import Plan, PlannedRun
 from acn_lib.experiments.progress import StatusBoard, standing, status_line
 from acn_lib.results.files import display_path
 from acn_lib.results.folder import LOCK_SECONDS, RECORD, RunFolder
 from acn_lib.results.reading import SavedRun
+from acn_lib.signals import handling
 
 DRAW_SECONDS = 10
 SHOWN_RUNS, SHOWN_FAILURES = 8, 50
