@@ -169,7 +169,7 @@ def test_values_count_through_decorators_objects_and_counters_that_are_read():
 
         return call
 
-    for wrap in (Box, cached, counting, partial(partial, print), np.float32, lambda value: {"a": {value}}):
+    for wrap in (Box, Point, cached, counting, partial(partial, print), np.float32, lambda value: {"a": {value}}):
         assert Walk()(wrap(1)) == Walk()(wrap(1)) != Walk()(wrap(2))
     one, other = (lambda: 1, lambda: 2)
     assert Walk()(one) != Walk()(other)

@@ -85,8 +85,10 @@ class Walk:
             return [value.__func__, value.__self__]
         if inspect.isclass(value) or inspect.ismodule(value):
             return [value.__name__]
-        if isinstance(value, gym.Env | np.random.Generator | np.random.RandomState):  # They change as they are used.
+        if isinstance(value, np.random.Generator | np.random.RandomState):  # It may have no seed.
             return [type(value)]
+        if isinstance(value, gym.Env):  # Other people's hold clocks and handles.
+            return [type(value), vars(value) if is_own(type(value).__module__) else vars(value).get("env")]
         if isinstance(value, gym.Space):
             return [type(value), vars(value) | {"_np_random": None}]
         with suppress(AttributeError):  # A decorator's result.
