@@ -234,6 +234,7 @@ def test_a_longer_attempt_that_diverges_leaves_the_complete_run_and_is_not_tried
     again = [evolve("toys:Nan-v0", steps, tmp_path, callback=pytest.fail) for steps in (100, 2000)]
     assert [one.status for one in again] == ["complete", "diverged"]
     assert [one.policy.to_bytes() for one in again] == [first.policy.to_bytes(), diverged.policy.to_bytes()]
+    assert any("A longer attempt diverged" in note for note in acn_lib.compare(tmp_path).notes)
 
 
 PRIVATE = {

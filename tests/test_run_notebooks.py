@@ -2,7 +2,12 @@
 
 import json
 
+from synthetic import write_run
 from test_notebooks import cells_of, reader
+
+from acn_lib.experiments.plan import make_plan
+from acn_lib.experiments.request import read_request
+from acn_lib.notebook.summary import summarise
 
 
 def test_a_sweep_follows_its_parameters_and_says_what_a_stop_kept(tmp_path):
@@ -27,3 +32,13 @@ def test_a_sweep_follows_its_parameters_and_says_what_a_stop_kept(tmp_path):
         assert "unfinished, with" in (said := run(summary)) and f'results_dir = "{tmp_path / "mine"}"' in said
         assert "1 of 1 run unfinished" in run(check, fails=True)
         assert "resumable from" in run(plan)
+
+
+def test_the_summary_sets_every_value_of_a_grid_against_the_named_baseline(tmp_path, capsys):
+    for variant, size in [("td3", 100), ("td3", 256), ("acn", 100), ("acn", 256)]:
+        write_run(tmp_path, variant=variant, overrides={"batch_size": size})
+    given = {"profile": "paper", "envs": "hopper", "variants": "td3,acn", "seeds": 0, "steps": 100}
+    summarise(make_plan(read_request("main_comparison", grid="batch_size=[100,256]", results_dir=tmp_path, **given)))
+    said = capsys.readouterr().out
+    assert "Against td3 (batch_size=100)" in said
+    assert all(label in said for label in ("td3 (batch_size=256)", "acn (batch_size=100)", "acn (batch_size=256)"))

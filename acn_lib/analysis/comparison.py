@@ -18,6 +18,7 @@ from acn_lib.analysis.markup import Rounded
 from acn_lib.config import parsing
 from acn_lib.errors import UsageError
 from acn_lib.results.files import display_path
+from acn_lib.results.folder import RunFolder
 from acn_lib.results.reading import SavedRun
 from acn_lib.results.tables import GENERATION_COLUMNS, to_frame
 
@@ -84,6 +85,8 @@ class Comparison:
                 yield f"{run.status.capitalize()}, and {fate}: {who}. {run.reason}".strip()
             elif (first := run.curve.env_steps.iloc[0]) > (self.steps or run.steps):
                 yield f"No score, since its first test came only after {first:,} steps: {who}."
+            if run.finished and (longer := RunFolder(run.path).attempt()) and longer.status == "diverged":
+                yield f"A longer attempt diverged, and is in no score: {who}. {longer.reason}"
         tasks = defaultdict(list)
         for (task, name), seeds in self.runs[self.runs.reach > 0].drop_duplicates(RUN).groupby(RUN[:2], sort=False):
             end = self.steps or reaching_the_end(seeds).steps.max()

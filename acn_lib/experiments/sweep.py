@@ -11,7 +11,6 @@ from threading import Event
 from typing import Any
 
 import cloudpickle
-from matplotlib.figure import Figure
 
 from acn_lib import display
 from acn_lib.algorithm.threads import Threads
@@ -22,7 +21,7 @@ from acn_lib.experiments import code, launch, worker
 from acn_lib.experiments.plan import Plan, PlannedRun
 from acn_lib.experiments.progress import StatusBoard, standing, status_line
 from acn_lib.results.files import display_path
-from acn_lib.results.folder import LOCK_SECONDS, RECORD, RunFolder
+from acn_lib.results.folder import LOCK_SECONDS, RECORD
 from acn_lib.results.reading import SavedRun
 from acn_lib.signals import handling
 
@@ -60,12 +59,16 @@ def run_plan(plan: Plan) -> Outcome:
         return Outcome(plan, {} if plan.request.dry_run or not plan.pending else _Sweep(plan, stop).run())
 
 
-def curves_so_far(plan: Plan) -> Figure | None:
-    """A run that is under way hides the shorter one that it will replace."""
-    saved = [SavedRun.at(run.folder.path) for run in plan.runs if (run.folder.path / RECORD).exists()]
-    saved = [replace(run, **vars(RunFolder(run.path).attempt() or run)) for run in saved]
-    comparison = Comparison(labels(saved), unfinished=True)
-    return comparison.plot() if len(comparison.runs) else None
+def so_far(plan: Plan) -> Comparison:
+    """The plan's runs as they stand. One that is under way hides the shorter one that it will replace."""
+    saved = []
+    for folder in [run.folder for run in plan.runs if (run.folder.path / RECORD).exists()]:
+        run, attempt = SavedRun.at(folder.path), folder.attempt()
+        if attempt and attempt.status == "running":
+            run = replace(run, **vars(attempt) | {"status": folder.live_status(attempt)})
+        saved.append(run)
+    budgets = {run.spec.steps for run in plan.runs}
+    return Comparison(labels(saved), steps=budgets.pop() if len(budgets) == 1 else None, unfinished=True)
 
 
 def threads_of(run: PlannedRun, plan: Plan) -> int:
@@ -163,6 +166,8 @@ class _Sweep:
         self.board.show(display.listing(status, lines, SHOWN_RUNS))
         if self.board.is_live and (not self.futures or time.monotonic() - self.drawn_at >= DRAW_SECONDS):
             with suppress(UsageError, OSError):  # A run may be moving its files.
-                if figure := curves_so_far(self.plan):
+                comparison = so_far(self.plan)
+                if len(comparison.runs):
+                    figure = comparison.plot()
                     self.board.redraw("image/png", style.to_bytes(figure, "png", figure.dpi))
             self.drawn_at = time.monotonic()

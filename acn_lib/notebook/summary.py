@@ -5,27 +5,30 @@ from matplotlib.figure import Figure
 from acn_lib.analysis import style
 from acn_lib.experiments.plan import Plan
 from acn_lib.experiments.progress import status_line
-from acn_lib.experiments.sweep import curves_so_far
+from acn_lib.experiments.sweep import so_far
 from acn_lib.results.files import display_path, write_atomically
 
 
 def summarise(plan: Plan) -> Figure | None:
-    """Print where each run stands and where the results lie, and draw the learning curves."""
+    """Print how the runs compare and where they lie, and draw their learning curves."""
     plan = plan.renewed()
     if plan.request.dry_run:
         return None
+    root, comparison = plan.request.results_dir, so_far(plan)
     for run, name in plan.names.items():
-        if run.state == "done":
-            print(status_line(name, run.folder))
-        else:
+        if run.state != "done":
             print(f"{name}: unfinished, with {run.start:,} of {run.spec.steps:,} steps saved.")
-    root, figure = plan.request.results_dir, curves_so_far(plan)
+        elif comparison.effects.empty:
+            print(status_line(name, run.folder))
+    if len(comparison.effects):
+        print(comparison)
     print(f'For notebooks 20 to 26: results_dir = "{display_path(root)}"')
-    if figure:
-        path = root / "figures" / f"latest_{plan.request.experiment}.png"
-        try:
-            write_atomically(path, style.to_bytes(figure, "png"), shared=True)
-            print(f"The figure is {display_path(path)}.")
-        except OSError as error:
-            print(f"The figure was not saved: {error.strerror}.")
+    if comparison.runs.empty:
+        return None
+    figure, path = comparison.plot(), root / "figures" / f"latest_{plan.request.experiment}.png"
+    try:
+        write_atomically(path, style.to_bytes(figure, "png"), shared=True)
+        print(f"The figure is {display_path(path)}.")
+    except OSError as error:
+        print(f"The figure was not saved: {error.strerror}.")
     return figure
