@@ -2,11 +2,13 @@
 
 import importlib
 import json
+import linecache
 import os
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -197,6 +199,16 @@ def test_a_log_that_the_task_writes_is_no_input(tmp_path):
     assert len({evolve(logged, 20, tmp_path, env_kwargs={"log": str(tmp_path / "log")}).path for _ in range(3)}) == 1
 
 
+def test_what_another_thread_or_a_warning_reads_is_no_input(tmp_path):
+    def make():
+        linecache.updatecache(__file__)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(Path(__file__).read_text)
+        return Point()
+
+    assert "files" not in evolve(make, 20, tmp_path).record["contents"]
+
+
 def test_a_model_counts_with_what_it_includes_and_not_by_where_it_lies(tmp_path, monkeypatch):
     (motors,) = re.findall("<actuator>.*</actuator>", HOPPER, re.DOTALL)
     (tmp_path / "robot.xml").write_text(HOPPER.replace(motors, '<include file="motors.xml"/>'))
@@ -273,6 +285,10 @@ def test_a_model_under_the_home_folder_is_stored_without_it_and_found_again(tmp_
     result = evolve("Hopper-v5", 30, tmp_path, env_kwargs={"xml_file": str(tmp_path / "leg.xml")})
     assert result.record["env_kwargs"] == {"xml_file": "leg.xml"}
     assert acn_lib.load_policy(result.path).env_kwargs == {"xml_file": "~/leg.xml"}
+
+
+def test_a_policy_is_saved_even_if_its_arguments_cannot_be():
+    assert b'env\\": null' in evolve("toys:Point-v0", 20, env_kwargs={"speed": np.full(2, 0.1)}).policy.to_bytes()
 
 
 def test_an_older_record_shows_no_secret(tmp_path):

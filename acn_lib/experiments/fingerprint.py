@@ -6,6 +6,7 @@ the released algorithm has no fingerprint, which is why the shipped runs are fou
 
 import ast
 import inspect
+import re
 import runpy
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -38,7 +39,7 @@ RELEASED_ALGORITHM = "1d438df7"
 _SOURCES = [plain(ast.parse(file.read_bytes())) for file in sorted(Path(algorithm.__file__).parent.glob("*.py"))]
 ALGORITHM = digest(repr((_SOURCES, ACNSettings(), TD3Settings())))
 
-SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr", sys.base_prefix, sys.prefix)
+SYSTEM_FILE = re.compile(r"^/(proc|sys|dev|etc|usr/share)/|/lib/python|-packages/|/\.(cache|config)/")
 
 
 def of_algorithm() -> dict[str, str]:
@@ -86,7 +87,7 @@ def of_new_task(env: gym.Env[Any, Any], factory: Any, registration: EnvSpec | No
 def of_task(task: CheckedTask, arguments: Mapping[str, Any], when_new: dict[str, str]) -> dict[str, str]:
     """The whole fingerprint of a task that has had its trial."""
     named = [file.resolve() for _, value in leaves(arguments) if (file := as_file(value))]
-    opened = [file for file in task.files if not str(file).startswith(SYSTEM_FOLDERS) and file.is_file()]
+    opened = [file for file in task.files if not SYSTEM_FILE.search(str(file)) and file.is_file()]
     inputs = [file for file in dict.fromkeys(named + opened) if not task.files.get(file)]
     if not inputs and "code" not in when_new:
         return {}

@@ -75,7 +75,7 @@ class RunSpec:
         def make() -> Any:
             env = checked_env(self._make())
             if not when_new:
-                with opened_files():  # So that the source which this reads is not taken for the task's own files.
+                with opened_files():  # The source that this reads is none of the task's files.
                     when_new.append(fingerprint.of_new_task(env, self.factory, self.registration))
             return env
 

@@ -15,7 +15,6 @@ from types import FrameType
 from filelock import Timeout
 
 from acn_lib.errors import UsageError, describe_error, is_disk_full
-from acn_lib.policy.opened import is_importing
 
 DONE, FAILED, DISK_FULL, ABANDONED, TAKEN = 0, 10, 11, 12, 13  # Exit codes.
 SAVING_SECONDS = 60  # How long a run that is told to stop may take to save itself.
@@ -75,7 +74,7 @@ def _follow_parent() -> None:
 
 def _stop_once(_: int, frame: FrameType | None) -> None:
     """Slurm signals the sweep and its workers together, and the second signal must not break off the saving."""
-    if is_importing(frame):
+    if any(caller.f_code.co_name == "_find_and_load" for caller, _line in traceback.walk_stack(frame)):
         os._exit(ABANDONED)  # An import may swallow an interrupt and go on broken. The last checkpoint stands.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)

@@ -4,12 +4,14 @@ The trial plays on the instance that will train. A spare one could take a simula
 """
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from acn_lib import display
 from acn_lib.algorithm.task import Task, as_number, layers
 from acn_lib.errors import UsageError
 from acn_lib.policy import normalisers
@@ -73,6 +75,11 @@ class CheckedTask(Task):
 
     def _find_the_end(self) -> None:
         """A task with no TimeLimit may still end its episodes itself, and then it is left to."""
+        if self.step_seconds * PATIENCE > 60:
+            waiting = display.duration(self.step_seconds * PATIENCE)
+            warnings.warn(
+                f"Finding where an episode ends may take {waiting}. To skip it, give episode_cap.", stacklevel=1
+            )
         trace, truncated = self._play(0, PATIENCE)
         if truncated:
             self.longest_episode, self.episode_cap = len(trace), 10 * PATIENCE

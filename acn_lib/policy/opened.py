@@ -4,36 +4,37 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from traceback import walk_stack
-from types import FrameType
 from typing import Any
 
-_listeners: list[dict[Path, bool]] = []
+PYTHONS_OWN = {"_find_and_load", "updatecache"}  # These read source, for an import and for a warning's line.
+
+_opened: ContextVar[dict[Path, bool] | None] = ContextVar("opened", default=None)
 
 
 @contextmanager
 def opened_files() -> Iterator[dict[Path, bool]]:
-    """The files that are opened in this block, each with whether it was for writing."""
+    """The files that this thread opens in this block, each with whether it was for writing."""
     _listen()
-    _listeners.append({})
+    files: dict[Path, bool] = {}
+    before = _opened.set(files)
     try:
-        yield _listeners[-1]
+        yield files
     finally:
-        _listeners.pop()
-
-
-def is_importing(frame: FrameType | None) -> bool:
-    return any(caller.f_code.co_name == "_find_and_load" for caller, _ in walk_stack(frame))
+        _opened.reset(before)
 
 
 @cache
 def _listen() -> None:
     def note(event: str, arguments: Any) -> None:
-        if event != "open" or not _listeners or isinstance(arguments[0], int) or is_importing(sys._getframe()):
+        files = _opened.get() if event == "open" else None
+        if files is None or isinstance(arguments[0], int):
             return
-        path, writes = Path(os.fsdecode(arguments[0])).resolve(), bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-        _listeners[-1][path] = _listeners[-1].get(path, False) or writes
+        if not any(frame.f_code.co_name in PYTHONS_OWN for frame, _ in walk_stack(sys._getframe())):
+            path, writes = Path(os.fsdecode(arguments[0])).resolve(), bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            files[path] = files.get(path, False) or writes
 
     sys.addaudithook(note)

@@ -26,7 +26,11 @@ def public(value: Any, name: str = "") -> Any:
         return [public(part, name) for part in value]
     if isinstance(value, os.PathLike):
         return public(os.fspath(value), name)
-    if isinstance(value, int) and re.search(r"(password|pwd|pin|secret|key)$", name, re.IGNORECASE) and value > 999:
+    if (
+        isinstance(value, int)
+        and re.search(r"(password|pwd|pin|secret|key|token)$", name, re.IGNORECASE)
+        and value > 999
+    ):
         return _hidden(str(value))
     if not isinstance(value, str) or not value or value.startswith("<hidden "):
         return value
@@ -42,7 +46,7 @@ def portable(arguments: Mapping[str, Any]) -> dict[str, Any] | None:
     kept = {name: _from_home(str(value)) if as_file(value) else value for name, value in arguments.items()}
     for name, value in leaves(kept):
         is_nearby = as_file(value) and not re.search(r"^/|\b(home|Users)\b", str(value))
-        if not is_nearby and public(value, name) != value:
+        if not is_nearby and public(value, name) is not value:
             return None
     return kept
 
