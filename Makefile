@@ -27,9 +27,7 @@ status:  ## Where each run in RESULTS stands, also while a sweep is running
 
 figures: setup  ## Every figure and table, from the runs in RESULTS
 	@mkdir -p out
-	cd notebooks && ls 2*.ipynb | (cd .. && xargs -P 2 -I {} \
-		"$(BIN)/papermill" notebooks/{} out/{} -r results_dir "$(RESULTS)" --no-progress-bar --log-level ERROR \
-		--no-request-save-on-cell-execute)
+	"$(BIN)/python" notebooks/redraw.py "$(RESULTS)"
 	@echo "The files are in $(RESULTS)/figures and $(RESULTS)/tables, and the executed notebooks in out."
 
 notebooks: setup  ## Execute NOTEBOOKS in place: by default, those that show results/desk

@@ -47,7 +47,9 @@ def test_a_finding_gives_its_tasks_its_interval_and_its_direction(tmp_path):
     write_study(tmp_path, ["td3", "acn"], lambda _, name: 900 if name == "acn" else 1000, tasks=["Hopper-v5", "Ant-v5"])
     table = judged(tmp_path, claims.RETURNS[:1])
     assert table.finding[0] == "On 2 tasks, acn has 90% [89, 91] of td3's score: clearly less."
-    assert claims.answer(table).startswith(f"- *ACN matches or beats TD3:* **{OPEN}** at 100 steps. It needs over 90%.")
+    assert table[["needs", "verdict"]].iloc[0].tolist() == ["score over 90%", OPEN]
+    answer = claims.answer(claims.RETURNS[:1], load_study(tmp_path).compare(["td3", "acn"]))
+    assert f"**{OPEN}** at 100 steps. On 2 tasks" in answer and "Ant-v5 has contact forces" in answer
 
 
 def test_shorter_runs_decide_no_claim(tmp_path):

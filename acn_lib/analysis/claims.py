@@ -68,8 +68,8 @@ class Claim(NamedTuple):
     def needs(self) -> str:
         if self.rule is no_overall_winner:
             return "each one beaten on some task"
-        bars = (f"{'over' if one.measure == 'score' else 'under'} {one.bar:.0%}" for one in self.contrasts)
-        return " and ".join(dict.fromkeys(bars))
+        bars = {one.measure: one.bar for one in self.contrasts}
+        return " and ".join(f"{WORDS[x]} {'over' if x == 'score' else 'under'} {bar:.0%}" for x, bar in bars.items())
 
 
 OTHERS = tuple(task for task in TASKS if task != "Humanoid")
@@ -108,13 +108,13 @@ def judge(claims: Sequence[Claim], comparison: Comparison) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["claim", "needs", "steps", "finding", "verdict"])
 
 
-def answer(judged: pd.DataFrame) -> str:
-    """The rows of `judge` as a list in Markdown."""
+def answer(claims: Sequence[Claim], comparison: Comparison) -> str:
+    """The rows of `judge` as a list in Markdown, and which runs they rest on."""
     lines = []
-    for claim, needs, steps, finding, verdict in judged.to_numpy():
+    for claim, needs, steps, finding, verdict in judge(claims, comparison).to_numpy():
         when = f" at {display.steps(int(steps))} steps" if pd.notna(steps) else ""
-        lines.append(f"- *{claim}:* **{verdict}**{when}. It needs {needs}. {escape_markdown(finding)}")
-    return "\n".join(lines)
+        lines.append(f"- *{claim}:* **{verdict}**{when}. {escape_markdown(finding)} The bar: {needs}.")
+    return "\n".join([*lines, "", escape_markdown(comparison.about)])
 
 
 def _judge(claim: Claim, comparison: Comparison, scored: Scored, budget: int) -> tuple[str, str]:

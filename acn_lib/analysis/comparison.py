@@ -36,7 +36,9 @@ class Comparison:
         unfinished: bool = False,
     ) -> None:
         self.baseline = baseline or plainest("td3", names) or next(iter(names.values()), "td3")
-        self.names = dict(sorted(names.items(), key=lambda named: named[1] != self.baseline))
+        variants = list(dict.fromkeys(run.variant for run in names))
+        order = sorted(names, key=lambda run: (names[run] != self.baseline, variants.index(run.variant), names[run]))
+        self.names = {run: names[run] for run in order}
         self.steps = steps
         self.runs = cut_to(tidy(self.names, unfinished), steps)
         self.effects = effects(self.runs, self.baseline, steps)

@@ -90,8 +90,12 @@ def _scale(scales: Mapping[str, tuple[int, int]]) -> list[str]:
     if not scales:
         return ["no finished runs"]
     ((usual, _),) = Counter(scales.values()).most_common(1)
-    others = [f"{name}: {n} × {display.steps(steps)}" for name, (n, steps) in scales.items() if (n, steps) != usual]
-    return [f"{display.plural(usual[0], 'seed')} × {display.steps(usual[1])} steps", *others]
+    lines = [f"{display.plural(usual[0], 'seed')} × {display.steps(usual[1])} steps"]
+    variants = [name.partition(" (")[0] for name in scales]
+    for variant, (name, (seeds, steps)) in zip(variants, scales.items(), strict=True):
+        if (seeds, steps) != usual:
+            lines.append(f"{variant if variants.count(variant) == 1 else name}: {seeds} × {display.steps(steps)}")
+    return lines
 
 
 def _draw_mean(ax: Axes, runs: pd.DataFrame, x: str, window: int | None, colour: Any, label: str) -> None:
@@ -135,6 +139,7 @@ def forest(effects: pd.DataFrame, baseline: str, note: str = "") -> Figure:
     variants, tasks = list(effects.variant.unique()), [*published.in_paper_order({*effects.task} - {"all"}), "all"]
     ends = pd.concat([effects.share, effects.low, effects.high, pd.Series([0, 1.2])]).dropna()
     left, right = max(ends.min(), -1) - 0.1, min(ends.max(), 3) + 0.1
+    colours = style.colours([baseline, *variants])
     caption = f"Score as a share of that of {baseline}: 0% is a random policy, and the dashed line is at 90%. "
     caption += "Bars: 95% intervals. "
     if effects.low.hasnans:
@@ -142,8 +147,8 @@ def forest(effects: pd.DataFrame, baseline: str, note: str = "") -> Figure:
     if not ends.between(left, right).all():
         caption += "An arrowhead stands for values past the edge. "
     with style.panels(variants, caption + note, columns=2 if len(variants) in (2, 4) else 3) as (figure, grid):
-        for variant, colour in style.colours(variants).items():
-            ax, rows = grid[variant], effects[effects.variant == variant]
+        for variant, ax in grid.items():
+            colour, rows = colours[variant], effects[effects.variant == variant]
             y, values = rows.task.map(tasks.index), rows[["share", "low", "high"]]
             ax.hlines(y, rows.low, rows.high, color=colour, lw=1)
             ax.scatter(rows.share, y, 16, np.where(rows.low.isna(), "white", colour), edgecolors=colour, zorder=3)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import TypeVar
 
 from acn_lib.config import ALGORITHM_VERSION, FIRST_DEFAULTS, parsing
@@ -49,21 +50,26 @@ def _changes(run: Record) -> Row:
 def _telling(runs: Sequence[Run]) -> dict[Run, Row]:
     """For each run, the changes that some other run lacks, and the defaults that others of its variant change."""
     changes = {run: _changes(run) for run in runs}
-    settings = {name for run in runs for name in run.settings}
     changed = {(run.variant, name) for run in runs for name in changes[run]}
     telling: dict[Run, Row] = {run: {} for run in runs}
     for name in {name for _, name in changed}:
-        is_of_a_task = name.startswith(("env_kwargs.", "contents.")) and name not in OF_THE_METHOD
-        peers = defaultdict(list)  # The runs that could have the same value.
-        for run in runs:
-            if name not in settings or (name in run.settings and name not in first_readings(run)):
-                peers[run.is_imported, run.env if is_of_a_task else None].append(run)
-        for group in peers.values():
-            if len({repr(changes[run].get(name)) for run in group}) > 1:
-                for run in group:
-                    if (run.variant, name) in changed and name in (values := run.settings | changes[run]):
-                        telling[run][name] = values[name]
+        mixed = [peers for peers in _peers(runs, name) if len({repr(changes[run].get(name)) for run in peers}) > 1]
+        for run in chain.from_iterable(mixed):
+            values = run.settings | changes[run]
+            if (run.variant, name) in changed and name in values:
+                telling[run][name] = values[name]
     return telling
+
+
+def _peers(runs: Sequence[Run], name: str) -> list[list[Run]]:
+    """The groups of runs that could share a change: those that read the setting, or that have the same task."""
+    is_setting = any(name in run.settings for run in runs)
+    is_of_a_task = name.startswith(("env_kwargs.", "contents.")) and name not in OF_THE_METHOD
+    groups = defaultdict(list)
+    for run in runs:
+        if not is_setting or (name in run.settings and name not in first_readings(run)):
+            groups[run.is_imported, run.env if is_of_a_task else None].append(run)
+    return list(groups.values())
 
 
 def variant_of(text: str, variants: Sequence[str]) -> str:

@@ -111,18 +111,25 @@ def panels(
         if columns > 3:  # One label for a whole row.
             for ax in cells[: columns // 2] + cells[columns // 2 + 1 :]:
                 ax.set_xlabel("")
-        (handles, labels), across = _legend(cells), 1 if columns == 1 else 3
-        look: Any = {"fontsize": "x-small", "frameon": False}
         text = textwrap.fill(plain(caption), int(185 * width / points), break_on_hyphens=False)
-        lines = len(text.splitlines())
-        if labels and len(titles) < len(cells) and columns <= 3:
-            cells[-1].legend(handles, labels, loc="center", **look).set_in_layout(False)
-        elif labels:
-            figure.legend(handles, labels, loc="outside upper center", ncols=across, **look)
-            lines += 2 * math.ceil(len("\n".join(labels).splitlines()) / across)
         if text:
             figure.supxlabel(text, fontsize="x-small", x=0.01, ha="left")
+        lines = len(text.splitlines()) + _place_legend(figure, columns, len(titles) < len(cells))
         figure.set_figheight(rows * (np.clip(0.6 * width / columns, 1.1, 1.7) + points / 12) + lines * points / 85)
+
+
+def _place_legend(figure: Figure, columns: int, has_spare_panel: bool) -> int:
+    """In the spare panel if it fits there, and otherwise on top. Gives the lines of text that the figure needs more."""
+    handles, labels = _legend(figure.axes)
+    lines, points = "\n".join(labels).splitlines(), mpl.rcParams["font.size"]
+    if not labels:
+        return 0
+    if has_spare_panel and columns <= 3 and len(lines) * points <= 120 and max(map(len, lines)) * points <= 330:
+        figure.axes[-1].legend(handles, labels, loc="center", fontsize="x-small", frameon=False).set_in_layout(False)
+        return 0
+    across = 1 if columns == 1 else 3
+    figure.legend(handles, labels, loc="outside upper center", ncols=across, fontsize="x-small", frameon=False)
+    return 2 * math.ceil(len(lines) / across)
 
 
 def _legend(axes: Sequence[Axes]) -> tuple[list[Any], list[str]]:
@@ -136,7 +143,7 @@ def annotate(ax: Axes, lines: Sequence[str]) -> None:
     width = int(120 * ax.bbox.width / ax.figure.dpi / size)
     lines = [part for line in lines for part in textwrap.wrap(plain(line), width + 2, break_long_words=False)]
     ax.annotate("\n".join(lines), (0, 1), (0, 2), "axes fraction", "offset points", fontsize=size, va="bottom")
-    ax.set_title(ax.get_title(), pad=5 + 1.2 * size * len(lines))
+    ax.set_title(ax.get_title(), pad=5 + 1.33 * size * len(lines))
 
 
 def count_axis(ax: Axes, label: str = "Environment steps") -> None:
