@@ -65,7 +65,7 @@ def so_far(plan: Plan) -> Comparison:
     for folder in [run.folder for run in plan.runs if (run.folder.path / RECORD).exists()]:
         run, attempt = SavedRun.at(folder.path), folder.attempt()
         if attempt and attempt.status == "running":
-            run = replace(run, **vars(attempt) | {"status": folder.live_status(attempt)})
+            run = replace(run, **vars(folder.latest() or attempt))
         saved.append(run)
     budgets = {run.spec.steps for run in plan.runs}
     return Comparison(labels(saved), steps=budgets.pop() if len(budgets) == 1 else None, unfinished=True)
