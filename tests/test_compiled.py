@@ -13,6 +13,7 @@ from toys import context_of, flat
 from acn_lib.algorithm import evolution
 from acn_lib.algorithm.td3 import Batches, Learner, Phase, draw_batches
 from acn_lib.backends import make_backend, trial
+from acn_lib.backends.compiled import memory
 from acn_lib.config import ACNSettings, TD3Settings
 
 SHAPES = [(64,), (5,), (33, 7), (136, 72), (13, 70, 9), (9, 17, 5, 11)]
@@ -171,6 +172,30 @@ print([sum(function.stats.cache_hits.values()) for function in (entry.train, ent
     cold, warm = (subprocess.check_output([sys.executable, "-c", program], env=env, text=True) for _ in range(2))
     assert (cold.splitlines()[1], warm.splitlines()[1]) == ("[0, 0, 0]", "[1, 1, 1]")
     assert cold.splitlines()[0] == warm.splitlines()[0]
+
+
+def test_what_the_workspace_held_before_changes_no_bit(monkeypatch):
+    """Padding and spare rows are read, but must never reach a result."""
+
+    def spoilt_workspace(*arguments):
+        work = memory.workspace(*arguments)
+        for name in set(work._fields) - {"gradient", "ones_and_zeros"}:
+            getattr(work, name)[:] = np.nan
+        return work
+
+    ends, replay, shapes = [], trial.random_replay((17, 6)), [((21,), (70, 30)), ((256, 67), (9, 256, 5))]
+    for workspace in (memory.workspace, spoilt_workspace):
+        monkeypatch.setattr("acn_lib.backends.compiled.workspace", workspace)
+        learners = []
+        for settings in (TD3Settings(batch_size=37), TD3Settings(layer_norm=False)):
+            learners += learners_of(shapes, (17, 6), settings)
+            trial.train_for(4, make_backend("compiled"), learners[-2:], replay, settings)
+        student, teacher = (learner.agent.actor for learner in learners[:2])
+        indices = replay.draw((3, 37), np.random.default_rng(0))
+        losses = make_backend("compiled").distill(student, teacher, replay, indices, ACNSettings())
+        ends.append(np.concatenate([losses, *(flat(learner.agent) for learner in learners)]))
+    assert np.isfinite(ends[0]).all()
+    np.testing.assert_array_equal(*ends)
 
 
 def test_the_callers_arithmetic_keeps_its_denormals():

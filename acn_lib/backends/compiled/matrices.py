@@ -8,10 +8,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from acn_lib.backends.compiled import simd
-from acn_lib.backends.compiled.simd import INT64, LANES, Pointer, inlined, kernel, next_strip, row_length
+from acn_lib.backends.compiled.simd import INT64, LANES, Pointer, emit_row, inlined, kernel, next_strip, row_length
 
-TILE_ROWS = 4
 TILE_VECTORS = 6 if LANES == 16 else 3  # At most. A tile's sums and operands then fill the registers.
+
+
+@inlined
+def _tile_rows(size: int) -> int:
+    """The rows of a tile with strips of this size. It needs eight sums, since each waits for its last addition."""
+    return 8 if size == LANES else 4
 
 
 def _never_unroll(builder: Any, loop_end: Any) -> None:
@@ -23,26 +28,24 @@ def _never_unroll(builder: Any, loop_end: Any) -> None:
 
 
 def _emit_tile(builder: Any, strip: list[Any], *operands: Any) -> None:
-    """The innermost loop of `product`: a strip of `TILE_ROWS` rows, whose sums stay in registers."""
+    """The innermost loop of `product`: a strip of a few rows, whose sums stay in registers."""
     c, last_row, depth, a, a_row, a_column, b, length, start = operands
-
-    def at(pointer: Any, index: Any, stride: Any) -> Any:
-        return builder.gep(pointer, [builder.mul(index, stride)])
-
     # Rows past the last repeat it, so that a partial tile needs no code of its own.
-    rows = [builder.select(builder.icmp_signed("<", INT64(i), last_row), INT64(i), last_row) for i in range(TILE_ROWS)]
+    numbers = map(INT64, range(_tile_rows.py_func(len(strip) * LANES)))
+    rows = [builder.select(builder.icmp_signed("<", i, last_row), i, last_row) for i in numbers]
     sums = [[cgutils.alloca_once_value(builder, simd.emit_load(builder, start, j)) for j in strip] for _ in rows]
     with cgutils.for_range(builder, depth) as loop:
-        right = [simd.emit_load(builder, at(b, loop.index, length), j) for j in strip]
+        a_k, b_k = emit_row(builder, a, loop.index, a_column), emit_row(builder, b, loop.index, length)
+        right = [simd.emit_load(builder, b_k, j) for j in strip]
         for i, sums_i in zip(rows, sums, strict=True):
-            left = simd.emit_splat(builder, builder.load(at(at(a, loop.index, a_column), i, a_row)))
+            left = simd.emit_splat(builder, builder.load(emit_row(builder, a_k, i, a_row)))
             for b_j, sum_ij in zip(right, sums_i, strict=True):
                 builder.store(simd.emit_fma(builder, left, b_j, builder.load(sum_ij)), sum_ij)
         loop_end = builder.block
     _never_unroll(builder, loop_end)
     for i, sums_i in zip(rows, sums, strict=True):
         for j, sum_ij in zip(strip, sums_i, strict=True):
-            simd.emit_store(builder, at(c, i, length), j, builder.load(sum_ij))
+            simd.emit_store(builder, emit_row(builder, c, i, length), j, builder.load(sum_ij))
 
 
 _tile = simd.for_any_strip(_emit_tile, TILE_VECTORS)
@@ -56,7 +59,7 @@ def product(
     j, length = 0, row_length(columns)
     while j < columns:
         size = next_strip(columns - j, TILE_VECTORS)
-        for i in range(0, rows, TILE_ROWS):
+        for i in range(0, rows, _tile_rows(size)):
             to, factors = c + i * length + j, a + i * a_row
             _tile(size, (to, rows - 1 - i, depth, factors, a_row, a_column, b + j, length, start + j))
         j += size

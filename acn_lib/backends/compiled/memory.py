@@ -70,7 +70,7 @@ def workspace(networks: Sequence[Network], fields: int, batch: int) -> Workspace
     span = padded(batch)
     outputs = max(network.sizes[-1] for network in networks)
     widest = max(row_length(size) for network in networks for size in network.sizes[1:])
-    tape = max(sum(2 * row_length(width) + 1 for width in network.hidden) for network in networks)
+    tape = max(sum(2 * (row_length(width) + 1) for width in network.hidden) for network in networks)
 
     def matrix(width: int) -> Floats:
         # A sparse product reads one row too far, and a whole mask at its end.

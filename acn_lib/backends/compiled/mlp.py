@@ -4,8 +4,8 @@ A hidden layer's values have a row for each sample, and its weights a row for ea
 bias, the gain and the shift. All these rows are padded to `row_length`, the parameters' with zeros. The output layer
 is narrow, so it lies the other way: its values and its weights have a row for each output.
 
-A forward pass leaves a *tape* for the backward one. For each hidden layer it holds the normalised values, one row
-of 1 / standard deviation, and the activations.
+A forward pass leaves a *tape* for the backward one. For each hidden layer it holds the normalised values,
+1 / standard deviation with room to spill on, and the activations.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from acn_lib.backends.compiled.simd import (
     LANES,
     Pointer,
     at_least,
-    clear,
     inlined,
     kernel,
     load,
@@ -32,6 +31,7 @@ from acn_lib.backends.compiled.simd import (
 )
 from acn_lib.backends.compiled.sparse import sampled_product, sparse_product
 
+NARROW = 3 * LANES  # A layer no wider than this gains nothing from skipping zeros.
 # These are NumPy's, since Numba compiles a function anew for each literal argument of Python's.
 ONE = np.int64(1)
 KEEP, DISCARD = np.True_, np.False_  # Whether a forward pass leaves its tape.
@@ -63,9 +63,9 @@ class Scratch(NamedTuple):
 def _on_tape(tape: Pointer, shape: Shape, layer: int, span: int) -> tuple[Pointer, Pointer, Pointer]:
     """A hidden layer's normalised values, their scale, and its activations."""
     for earlier in range(layer):
-        tape += (2 * row_length(shape.sizes[earlier + 1]) + 1) * span
+        tape += 2 * (row_length(shape.sizes[earlier + 1]) + 1) * span
     scale = tape + row_length(shape.sizes[layer + 1]) * span
-    return tape, scale, scale + span
+    return tape, scale, scale + 2 * span
 
 
 @kernel
@@ -73,7 +73,7 @@ def forward(
     shape: Shape, params: Pointer, x: Pointer, out: Pointer, tape: Pointer, keep: bool, scratch: Scratch
 ) -> None:
     """Write the outputs for the inputs ``x`` to ``out``. Without ``keep``, the scratch's deltas are lost."""
-    batch, span, last = scratch.batch, scratch.span, len(shape.sizes) - 2
+    batch, span, x_row, last = scratch.batch, scratch.span, scratch.input_row, len(shape.sizes) - 2
     for layer in range(last):
         inputs, width, weight = shape.sizes[layer], shape.sizes[layer + 1], params + shape.starts[layer]
         length = row_length(width)
@@ -81,16 +81,16 @@ def forward(
         z, scale, active = _on_tape(tape, shape, layer, span)
         if not keep:  # Working in place is kinder to the cache.
             z = active = scratch.other_delta if layer % 2 else scratch.delta
-        if layer:
-            sparse_product(z, batch, width, inputs, x, row_length(inputs), weight, bias)
+        if layer and width > NARROW:
+            sparse_product(z, batch, width, inputs, x, x_row, weight, bias)
         else:
-            product(z, batch, width, inputs, x, scratch.input_row, ONE, weight, bias)
+            product(z, batch, width, inputs, x, x_row, ONE, weight, bias)
         if shape.layer_norm:
-            norm_relu(z, scale, active, bias + length, scratch.zero + -width, batch, width)
+            norm_relu(z, scale, active, bias + length, scratch.zero + -width, batch, width, keep)
         else:
             for i in range(0, batch * length, LANES):
                 store(active, i, at_least(load(z, i), splat(0.0)))
-        x = active
+        x, x_row = active, length
 
     inputs, outputs, weight = shape.sizes[last], shape.sizes[last + 1], params + shape.starts[last]
     bias = weight + outputs * row_length(inputs)
@@ -128,7 +128,6 @@ def backward(
         bias = start + inputs * length
         gradient = to + bias if learning else spare
         if shape.layer_norm:
-            clear(gradient, 0, 3 * length)
             norm_relu_backward(delta, z, scale, params + bias + length, gradient, zero + -width, batch, width)
         else:
             for i in range(0, batch * length, LANES):
@@ -136,7 +135,9 @@ def backward(
             product(gradient, ONE, width, batch, zero + -batch, batch, ONE, delta, zero)
         if layer:
             z, scale, active = _on_tape(tape, shape, layer - 1, span)
-            if learning:
+            if learning and width <= NARROW:
+                product(to + start, inputs, width, batch, active, ONE, row_length(inputs), delta, zero)
+            elif learning:
                 transpose(spare, active, batch, inputs)
                 sparse_product(to + start, inputs, width, batch, spare, span, delta, zero)
             # ReLU passes the gradient back only where its output is not zero.

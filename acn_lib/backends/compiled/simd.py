@@ -21,6 +21,7 @@ CACHE_LINE = 16  # In numbers.
 
 FLOAT, INT32, INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 VECTOR = ir.VectorType(FLOAT, LANES)
+ZERO = ir.Constant(VECTOR, None)
 
 # For annotations. These values exist only in compiled code.
 Pointer = Any
@@ -61,8 +62,12 @@ def emit_shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any
 
 
 def emit_splat(builder: Any, value: Any) -> Any:
-    single = builder.insert_element(ir.Constant(VECTOR, None), value, INT32(0))
+    single = builder.insert_element(ZERO, value, INT32(0))
     return emit_shuffle(builder, single, single, [0] * LANES)
+
+
+def emit_row(builder: Any, pointer: Any, index: Any, stride: Any) -> Any:
+    return builder.gep(pointer, [builder.mul(index, stride)])
 
 
 def emit_load(builder: Any, pointer: Any, offset: Any) -> Any:
@@ -126,18 +131,13 @@ def _emit_square(builder: Any) -> Any:
     return builder.bitcast(room, FLOAT.as_pointer())
 
 
-def _emit_non_zero_lanes(builder: Any, value: Any) -> Any:
-    lanes = builder.fcmp_unordered("!=", value, ir.Constant(VECTOR, None))
-    return builder.zext(builder.bitcast(lanes, ir.IntType(LANES)), INT64)
-
-
-def emit_prefetch(builder: Any, pointer: Any, level: int = 2) -> None:
-    """Ask the cache of this level to fetch a line."""
+def _emit_prefetch(builder: Any, pointer: Any) -> None:
+    """Ask the second-level cache to fetch a line."""
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(4 - level), INT32(1))
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 
 
-_V, _P, _ZERO = vector_type, pointer_type, ir.Constant(VECTOR, None)
+_V, _P = vector_type, pointer_type
 for _name in ("add", "sub", "mul", "truediv"):
     for _symbol in (getattr(operator, _name), getattr(operator, f"i{_name}")):
         _operator(_symbol, _V(_V, _V), getattr(ir.IRBuilder, "f" + _name[-3:]))
@@ -150,15 +150,15 @@ splat = _primitive(_V(types.float32), emit_splat)  # One number in every lane.
 total = _primitive(types.float32(_V), _emit_total)  # The sum of the lanes.
 square = _primitive(_P(), _emit_square)  # Room on the stack for LANES vectors.
 totals = _primitive(_V(_P), _emit_square_totals)  # Lane i gets the total of a square's vector i.
+swap_halves = _primitive(_V(_V), lambda b, x: emit_shuffle(b, x, x, [i ^ LANES // 2 for i in range(LANES)]))
 fma = _primitive(_V(_V, _V, _V), emit_fma)  # a * b + c
 sqrt = _primitive(_V(_V), lambda b, x: emit_call(b, f"llvm.sqrt.v{LANES}f32", VECTOR, x))
 # These two keep a NaN in their first argument, so that a diverged network cannot look sound.
 at_least = _primitive(_V(_V, _V), lambda b, x, low: b.select(b.fcmp_ordered(">", low, x), low, x))
 at_most = _primitive(_V(_V, _V), lambda b, x, high: b.select(b.fcmp_ordered("<", high, x), high, x))
 # The second argument where the first is positive, and zero elsewhere.
-where_positive = _primitive(_V(_V, _V), lambda b, test, x: b.select(b.fcmp_ordered(">", test, _ZERO), x, _ZERO))
-non_zero_lanes = _primitive(types.int64(_V), _emit_non_zero_lanes)  # A bit for each lane. A NaN is not zero.
-prefetch = _primitive(types.void(_P), emit_prefetch)
+where_positive = _primitive(_V(_V, _V), lambda b, test, x: b.select(b.fcmp_ordered(">", test, ZERO), x, ZERO))
+prefetch = _primitive(types.void(_P), _emit_prefetch)
 
 
 def for_any_strip(emit_strip: Callable[..., None], most_vectors: int) -> Any:
