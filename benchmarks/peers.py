@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,17 @@ Trainer = Callable[[int], float]
 """Makes so many updates, and returns their CPU seconds."""
 
 
+def fill_buffer(model: Any, replay: Replay) -> None:
+    """Give a model of SB3 or SBX our transitions, in their order."""
+    fields = np.split(replay.rows, np.cumsum(replay.field_sizes)[:-1], axis=1)
+    for state, action, reward, alive, next_state in zip(*fields, strict=True):
+        model.replay_buffer.add(state, next_state, action, reward, 1 - alive, [{}])
+
+
 def stable_baselines(name: str, env: str, replay: Replay, hidden: tuple[int, ...]) -> Trainer:
     """SB3 or SBX, which share an interface."""
+    # Unless told, JAX uses only half of AVX-512's width.
+    os.environ.setdefault("XLA_FLAGS", f"--xla_cpu_prefer_vector_width={32 * LANES}")
     import sbx
     import stable_baselines3
     from stable_baselines3.common.logger import Logger
@@ -32,9 +42,7 @@ def stable_baselines(name: str, env: str, replay: Replay, hidden: tuple[int, ...
     options = {"learning_rate": 1e-3, "buffer_size": len(replay), "policy_kwargs": {"net_arch": list(hidden)}}
     model = kind("MlpPolicy", make_env(env, {}), seed=0, device="cpu", **options)
     model.set_logger(Logger(None, []))
-    fields = np.split(replay.rows, np.cumsum(replay.field_sizes)[:-1], axis=1)
-    for state, action, reward, alive, next_state in zip(*fields, strict=True):
-        model.replay_buffer.add(state, next_state, action, reward, 1 - alive, [{}])
+    fill_buffer(model, replay)
     return lambda updates: common.cpu_seconds(lambda: model.train(updates, BATCH))
 
 
