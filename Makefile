@@ -42,6 +42,7 @@ site: setup  ## The stored notebooks and the docs as web pages. A broken link fa
 bench: setup  ## Timings beside Stable-Baselines3, SBX and RLtools, which it installs
 	"$(BIN)/pip" install --quiet --constraint requirements.txt --editable ".[bench]"
 	"$(BIN)/python" -m benchmarks.updates
+	"$(BIN)/python" -m benchmarks.interfaces
 	"$(BIN)/python" -m benchmarks.runs
 
 check-learning: setup  ## That td3 and acn learn HalfCheetah: about ten minutes
