@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from acn_lib.algorithm.context import Backend
-from acn_lib.algorithm.network import new_agent
+from acn_lib.algorithm.network import Floats, new_agent
 from acn_lib.algorithm.replay import Replay
 from acn_lib.algorithm.td3 import Learner, Phase, draw_batches
 from acn_lib.backends import make_backend
@@ -81,13 +81,16 @@ def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: in
 
     A single weight may differ by a whole step, since Adam scales up a gradient that is all rounding error.
     """
-    settings, replay, ends = replace(settings, policy_delay=2), random_replay(sizes), []
-    reference = make_backend("reference")
-    for candidate, count in ((backend, updates), (reference, updates), (reference, 0)):
+    settings, replay = replace(settings, policy_delay=2), random_replay(sizes)
+
+    def weights_after(count: int, trainer: Backend) -> Floats:
         learners = fresh_learners(sizes, settings, 2)
-        train_for(count, candidate, learners, replay, settings)
-        ends.append(np.concatenate([net.params for learner in learners for net in learner.agent.networks]))
-    ours, wanted, start = ends
+        train_for(count, trainer, learners, replay, settings)
+        return np.concatenate([network.params for learner in learners for network in learner.agent.networks])
+
+    reference = make_backend("reference")
+    start, wanted = weights_after(0, reference), weights_after(updates, reference)
+    ours = weights_after(updates, backend)
     return float(np.abs(ours - wanted).mean() / np.abs(wanted - start).mean())
 
 

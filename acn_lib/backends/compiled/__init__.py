@@ -48,13 +48,13 @@ class CompiledBackend:
         for done in range(0, len(indices), CHUNK):
             stop_if_cancelled()
             part = slice(done, done + CHUNK)
-            entry.distill((*networks, replay.rows, indices[part], rates[part], *optimizer, done, losses[part], work))
+            entry.distill(*networks, replay.rows, indices[part], rates[part], *optimizer, done, losses[part], work)
         unpack(shape, trained, student.params)
         return losses
 
     def actor(self, network: Network) -> Callable[[Floats], Floats]:
-        shape, params, inputs = shape_of(network), network.params, network.sizes[0]
-        sizes, layer_norm = shape.sizes, shape.layer_norm
+        sizes, _, layer_norm, _ = shape_of(network)
+        params, inputs = network.params, network.sizes[0]
         out, spare = aligned_zeros(padded(sizes[-1])), aligned_zeros(sum(map(padded, network.hidden)))
         action = out[: sizes[-1]]
 
@@ -68,7 +68,8 @@ class CompiledBackend:
 
 
 def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
-    learner, agent, (states, actions) = phase.learner, phase.learner.agent, replay.field_sizes[:2]
+    learner, agent = phase.learner, phase.learner.agent
+    states, actions = replay.field_sizes[:2]
     ends = [(network.sizes[0], network.sizes[-1]) for network in agent.networks]
     if ends != [(states, actions), *[(states + actions, 1)] * 2] or agent.mismatch(agent):
         raise ValueError(f"Networks of sizes {[network.sizes for network in agent.networks]} do not fit this replay.")
@@ -85,7 +86,7 @@ def _train(phase: Phase, replay: Replay, settings: Settings) -> None:
         _check_indices(indices, replay)
         if noise.shape != (len(indices), settings.batch_size, actions) or indices.shape != noise.shape[:2]:
             raise ValueError(f"Minibatches {indices.shape} with noise {noise.shape} do not fit the settings.")
-        entry.train((*networks, counts, replay.rows, indices, noise, hyper, work))
+        entry.train(*networks, counts, replay.rows, indices, noise, hyper, work)
 
     learner.actor_steps, learner.critic_steps, learner.updates = counts.tolist()
     for shape, trained, own in zip(shapes, blocks, rows, strict=True):

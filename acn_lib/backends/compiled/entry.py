@@ -9,8 +9,8 @@ from llvmlite.binding import get_host_cpu_name
 from numba import njit
 
 from acn_lib.backends.compiled.mlp import forward_one
-from acn_lib.backends.compiled.simd import FEATURES, address, flush_denormals, restore_float_mode
-from acn_lib.backends.compiled.updates import Array, distill_updates, td3_updates
+from acn_lib.backends.compiled.simd import FEATURES, OPTIONS
+from acn_lib.backends.compiled.updates import distill_updates, td3_updates
 
 # Numba's cache overlooks edits in other files, and is written without a lock. Its files are named after the
 # function, so each version of these sources gets a name of its own on each kind of CPU.
@@ -21,29 +21,11 @@ _VERSION = hashlib.sha256(_SOURCES + f"{get_host_cpu_name()} {FEATURES}".encode(
 def _compile(function: Callable[..., None], nogil: bool) -> Any:
     function.__qualname__ += f"_{_VERSION}"
     try:
-        return njit(cache=True, nogil=nogil)(function)
+        return njit(cache=True, nogil=nogil, **OPTIONS)(function)
     except RuntimeError:  # Neither this folder nor the user's cache can be written.
-        return njit(nogil=nogil)(function)
+        return njit(nogil=nogil, **OPTIONS)(function)
 
 
-def _train(arguments: tuple[Any, ...]) -> None:
-    mode = flush_denormals()
-    td3_updates(*arguments)
-    restore_float_mode(mode)
-
-
-def _distill(arguments: tuple[Any, ...]) -> None:
-    mode = flush_denormals()
-    distill_updates(*arguments)
-    restore_float_mode(mode)
-
-
-def _act(sizes: Array, layer_norm: bool, params: Array, state: Array, action: Array, spare: Array) -> None:
-    mode = flush_denormals()
-    forward_one(sizes, layer_norm, address(params), address(state), address(action), address(spare))
-    restore_float_mode(mode)
-
-
-train = _compile(_train, nogil=True)
-distill = _compile(_distill, nogil=True)
-act = _compile(_act, nogil=False)  # Acting is quicker than handing over the GIL.
+train = _compile(td3_updates, nogil=True)
+distill = _compile(distill_updates, nogil=True)
+act = _compile(forward_one, nogil=False)  # Acting is quicker than handing over the GIL.

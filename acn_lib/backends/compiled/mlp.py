@@ -18,11 +18,14 @@ from acn_lib.backends.compiled.norm import EPSILON, norm_relu, norm_relu_backwar
 from acn_lib.backends.compiled.simd import (
     LANES,
     Pointer,
+    address,
     at_least,
+    flush_denormals,
     inlined,
     kernel,
     load,
     padded,
+    restore_float_mode,
     row_length,
     splat,
     store,
@@ -34,6 +37,7 @@ from acn_lib.backends.compiled.sparse import sampled_product, sparse_product
 NARROW = 3 * LANES  # A layer no wider than this gains nothing from skipping zeros.
 # These are NumPy's, since Numba compiles a function anew for each literal argument of Python's.
 ONE = np.int64(1)
+LEARN = np.int64(-1)
 KEEP, DISCARD = np.True_, np.False_  # Whether a forward pass leaves its tape.
 
 
@@ -53,7 +57,6 @@ class Scratch(NamedTuple):
     span: int  # The batch, padded to whole vectors.
     input_row: int  # From one sample's inputs to the next one's.
     zero: Pointer  # Zeros, with as many ones before them.
-    tape: Pointer
     delta: Pointer  # The gradient at a layer's outputs, and ...
     other_delta: Pointer  # ... at its inputs.
     spare: Pointer
@@ -107,18 +110,20 @@ def backward(
 ) -> None:
     """Carry ``scratch.delta``, the gradient at the last linear layer's outputs, back through the tape.
 
-    With a negative ``first_input``, ``to`` gets the gradient of the parameters. Otherwise it gets only that of
+    If ``first_input`` is `LEARN`, ``to`` gets the gradient of the parameters. Otherwise it gets only that of
     the inputs from that one on, a row for each, which is all that the actor needs from a critic.
     """
     batch, span, zero, spare = scratch.batch, scratch.span, scratch.zero, scratch.spare
-    learning, last, delta, below = first_input < 0, len(shape.sizes) - 2, scratch.delta, scratch.other_delta
+    delta, below = scratch.delta, scratch.other_delta
+    learning, last = first_input == LEARN, len(shape.sizes) - 2
+    ones = zero + -batch
 
     inputs, outputs, start = shape.sizes[last], shape.sizes[last + 1], shape.starts[last]
     z, scale, active = _on_tape(tape, shape, last - 1, span)
     if learning:
         sparse_product(to + start, outputs, inputs, batch, delta, span, active, zero)
         for output in range(outputs):
-            to[start + outputs * row_length(inputs) + output] = dot(delta + output * span, zero + -batch, batch)
+            to[start + outputs * row_length(inputs) + output] = dot(delta + output * span, ones, batch)
     product(below, batch, inputs, outputs, delta, ONE, span, params + start, zero)
 
     for layer in range(last - 1, -1, -1):
@@ -132,7 +137,7 @@ def backward(
         else:
             for i in range(0, batch * length, LANES):
                 store(delta, i, where_positive(load(active, i), load(delta, i)))
-            product(gradient, ONE, width, batch, zero + -batch, batch, ONE, delta, zero)
+            product(gradient, ONE, width, batch, ones, batch, ONE, delta, zero)
         if layer:
             z, scale, active = _on_tape(tape, shape, layer - 1, span)
             if learning and width <= NARROW:
@@ -148,10 +153,10 @@ def backward(
             dot_products(to, inputs - first_input, batch, width, params + first_input * length, delta)
 
 
-@kernel
-def forward_one(sizes: Any, layer_norm: bool, params: Pointer, x: Pointer, out: Pointer, spare: Pointer) -> None:
-    """An actor's action for a single state, from a `Network`'s own parameters. ``out`` has room for whole vectors."""
-    last = len(sizes) - 2
+def forward_one(sizes: Any, layer_norm: bool, weights: Any, state: Any, action: Any, room: Any) -> None:
+    """An actor's action for a single state, from a `Network`'s own parameters. ``action`` is of whole vectors."""
+    params, x, out, spare = address(weights), address(state), address(action), address(room)
+    last, mode = len(sizes) - 2, flush_denormals()
     for layer in range(last + 1):
         inputs, width = sizes[layer], sizes[layer + 1]
         y, bias = out if layer == last else spare, params + width * inputs
@@ -174,3 +179,4 @@ def forward_one(sizes: Any, layer_norm: bool, params: Pointer, x: Pointer, out: 
             x, spare = y, spare + padded(width)
     for i in range(0, sizes[last + 1], LANES):
         store(out, i, tanh(load(out, i)))
+    restore_float_mode(mode)

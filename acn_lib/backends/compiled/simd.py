@@ -27,10 +27,11 @@ ZERO = ir.Constant(VECTOR, None)
 Pointer = Any
 Vector = Any
 
-_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-kernel: Callable[[Any], Any] = njit(**_OPTIONS)
-"""Compiles a function that only compiled code calls. It cannot allocate: Numba's runtime is off."""
-inlined: Callable[[Any], Any] = njit(forceinline=True, **_OPTIONS)
+# Numba's runtime is off, so nothing allocates or counts references.
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+kernel: Callable[[Any], Any] = njit(no_cpython_wrapper=True, **OPTIONS)
+"""Compiles a function that only compiled code calls."""
+inlined: Callable[[Any], Any] = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
 
 
 class _PointerType(types.CPointer):  # A type of our own, so that `+` is not defined for other people's pointers.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numba import types
 
 from acn_lib.backends.compiled.matrices import dot
-from acn_lib.backends.compiled.mlp import DISCARD, KEEP, Scratch, Shape, backward, forward
+from acn_lib.backends.compiled.mlp import DISCARD, KEEP, LEARN, Scratch, Shape, backward, forward
 from acn_lib.backends.compiled.simd import (
     CACHE_LINE,
     LANES,
@@ -17,18 +17,21 @@ from acn_lib.backends.compiled.simd import (
     address,
     at_least,
     at_most,
+    flush_denormals,
     fma,
     inlined,
     kernel,
     load,
     padded,
     prefetch,
+    restore_float_mode,
     splat,
     sqrt,
     store,
 )
 
 LIVE, TARGET, MEAN, SQUARE = BLOCK_ROWS = range(4)  # The rows of a block.
+ACTOR_STEPS, CRITIC_STEPS, UPDATES = range(3)  # A learner's counts.
 BETA1, BETA2, ADAM_EPSILON = 0.9, 0.999, 1e-8  # As in torch.
 
 Array = Any
@@ -72,7 +75,6 @@ def _scratch(work: Workspace, batch: int) -> Scratch:
         padded(batch),
         work.rows.shape[1],
         address(work.ones_and_zeros) + len(work.ones_and_zeros) // 2,
-        address(work.tape),
         address(work.delta),
         address(work.other_delta),
         address(work.spare),
@@ -130,17 +132,17 @@ def _adam(block: Block, gradient: Pointer, steps: int, learning_rate: float, tau
             store(target, i, fma(moved - load(target, i), splat(tau), load(target, i)))
 
 
-@kernel
 def td3_updates(
     actor_shape: Shape, critic_shape: Shape, actor: Block, critics: tuple[Block, Block], counts: Array,
     replay: Array, indices: Array, noise: Array, hyper: Hyperparameters, work: Workspace,
 ) -> None:  # fmt: skip
-    """One update for each row of ``indices``. ``counts`` holds the actor's steps, the critics' and the updates."""
-    scratch, fields = _scratch(work, indices.shape[1]), replay.shape[1]
-    span, tape, delta, actor_tape = scratch.span, scratch.tape, scratch.delta, address(work.actor_tape)
-    states, actions = actor_shape.sizes[0], noise.shape[2]
-    batch, length, wanted, given = scratch.batch, scratch.input_row, address(work.wanted), address(work.given)
-    chosen, gradient = address(work.chosen), address(work.gradient)
+    """One update for each row of ``indices``."""
+    scratch = _scratch(work, indices.shape[1])
+    batch, span, length = scratch.batch, scratch.span, scratch.input_row
+    fields, states, actions = replay.shape[1], actor_shape.sizes[0], noise.shape[2]
+    wanted, given, chosen = address(work.wanted), address(work.given), address(work.chosen)
+    tape, actor_tape = address(work.tape), address(work.actor_tape)
+    delta, gradient = scratch.delta, address(work.gradient)
     state = address(work.rows)  # A state and the action after it are a critic's input.
     action = state + states
     reward = action + actions
@@ -148,11 +150,12 @@ def td3_updates(
     next_action = next_state + states
     one, clip, parts = splat(1.0), hyper.target_noise_clip, types.intp(4)
 
+    mode = flush_denormals()
     for update in range(indices.shape[0]):
         _gather(replay, indices, update, fields, work)
-        counts[1] += 1
-        counts[2] += 1
-        tau = hyper.tau if counts[2] % hyper.policy_delay == 0 else 0.0
+        counts[CRITIC_STEPS] += 1
+        counts[UPDATES] += 1
+        tau = hyper.tau if counts[UPDATES] % hyper.policy_delay == 0 else 0.0
 
         # The target: the reward, plus the lower of two values of a noisy next action.
         forward(actor_shape, _row(actor, TARGET), next_state, chosen, tape, DISCARD, scratch)
@@ -163,13 +166,13 @@ def td3_updates(
         _turn(next_action, length, chosen, span, actions, batch)
         for twin in range(2):
             _prefetch(replay, indices, update + 1, fields, twin, parts)
-            forward(
-                critic_shape, _row(critics[twin], TARGET), next_state, given if twin else wanted, tape, DISCARD, scratch
-            )
-        _turn(delta, span, reward, length, batch, types.intp(2))
+            values = given if twin else wanted
+            forward(critic_shape, _row(critics[twin], TARGET), next_state, values, tape, DISCARD, scratch)
+        rewards, alive = delta, delta + span  # It is free until the backward pass.
+        _turn(rewards, span, reward, length, batch, types.intp(2))
         for i in range(0, span, LANES):
             lower = at_most(load(wanted, i), load(given, i))
-            store(wanted, i, fma(load(delta, span + i) * splat(hyper.discount), lower, load(delta, i)))
+            store(wanted, i, fma(load(alive, i) * splat(hyper.discount), lower, load(rewards, i)))
 
         # Both critics move towards it. The actor's step changes neither, so their targets can follow at once.
         for twin in range(2):
@@ -178,12 +181,12 @@ def td3_updates(
             forward(critic_shape, _row(critic, LIVE), state, given, tape, KEEP, scratch)
             for i in range(0, span, LANES):
                 store(delta, i, (load(given, i) - load(wanted, i)) * splat(2 / batch))
-            backward(critic_shape, _row(critic, LIVE), state, tape, scratch, gradient, types.intp(-1))
-            _adam(critic, gradient, counts[1], hyper.learning_rate, tau)
+            backward(critic_shape, _row(critic, LIVE), state, tape, scratch, gradient, LEARN)
+            _adam(critic, gradient, counts[CRITIC_STEPS], hyper.learning_rate, tau)
 
         # Less often, the actor climbs the first critic.
-        if counts[2] % hyper.policy_delay == 0:
-            counts[0] += 1
+        if counts[UPDATES] % hyper.policy_delay == 0:
+            counts[ACTOR_STEPS] += 1
             forward(actor_shape, _row(actor, LIVE), state, chosen, actor_tape, KEEP, scratch)
             _turn(action, length, chosen, span, actions, batch)
             forward(critic_shape, _row(critics[0], LIVE), state, given, tape, KEEP, scratch)
@@ -192,21 +195,23 @@ def td3_updates(
             backward(critic_shape, _row(critics[0], LIVE), state, tape, scratch, given, states)
             for i in range(0, actions * span, LANES):
                 store(delta, i, load(given, i) * (one - load(chosen, i) * load(chosen, i)))
-            backward(actor_shape, _row(actor, LIVE), state, actor_tape, scratch, gradient, types.intp(-1))
-            _adam(actor, gradient, counts[0], hyper.learning_rate, tau)
+            backward(actor_shape, _row(actor, LIVE), state, actor_tape, scratch, gradient, LEARN)
+            _adam(actor, gradient, counts[ACTOR_STEPS], hyper.learning_rate, tau)
+    restore_float_mode(mode)
 
 
-@kernel
 def distill_updates(
     shape: Shape, student: Block, teacher_shape: Shape, teacher: Block, replay: Array, indices: Array,
     rates: Array, use_sgd: bool, clip: float, done: int, losses: Array, work: Workspace,
 ) -> None:  # fmt: skip
     """One update for each row of ``indices``, after ``done`` earlier ones."""
-    scratch, fields, outputs = _scratch(work, indices.shape[1]), shape.sizes[0], shape.sizes[len(shape.sizes) - 1]
-    span, tape, delta, x = scratch.span, scratch.tape, scratch.delta, address(work.rows)
-    batch, wanted, given = scratch.batch, address(work.wanted), address(work.given)
+    scratch = _scratch(work, indices.shape[1])
+    batch, span, delta = scratch.batch, scratch.span, scratch.delta
+    fields, outputs = shape.sizes[0], shape.sizes[-1]
+    x, wanted, given, tape = address(work.rows), address(work.wanted), address(work.given), address(work.tape)
     live, gradient = _row(student, LIVE), address(work.gradient)
 
+    mode = flush_denormals()
     for update in range(indices.shape[0]):
         _gather(replay, indices, update, fields, work)
         _prefetch(replay, indices, update + 1, fields, types.intp(0), types.intp(1))
@@ -220,7 +225,7 @@ def distill_updates(
         if shape.squash:
             for i in range(0, outputs * span, LANES):
                 store(delta, i, load(delta, i) * (splat(1.0) - load(given, i) * load(given, i)))
-        backward(shape, live, x, tape, scratch, gradient, types.intp(-1))
+        backward(shape, live, x, tape, scratch, gradient, LEARN)
         if use_sgd:
             norm = dot(gradient, gradient, student.shape[1]) ** 0.5
             rate = rates[update] * (min(clip / (norm + 1e-6), 1.0) if clip else 1.0)
@@ -228,3 +233,4 @@ def distill_updates(
                 store(live, i, fma(splat(-rate), load(gradient, i), load(live, i)))
         else:
             _adam(student, gradient, done + update + 1, rates[update], 0.0)
+    restore_float_mode(mode)

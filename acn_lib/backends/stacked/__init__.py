@@ -5,6 +5,7 @@ stack (the batched update), graphs (its capture on CUDA), transfer (what goes to
 
 import gc
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 
@@ -28,7 +29,8 @@ class StackedBackend(CompiledBackend):
     def __init__(self, device: str, threads: Threads) -> None:
         super().__init__(threads)
         self.device, self._mirror = device, Mirror(device)
-        self._stacks: dict[object, Stack] = {}  # Those of the last call, whose graphs the next may reuse.
+        self._stacks: list[Stack] = []  # Those of the last call. The next reuses their graphs ...
+        self._kinds: Sequence[object] = []  # ... if it has the same kinds of learners.
 
     def train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
         try:
@@ -37,7 +39,7 @@ class StackedBackend(CompiledBackend):
         except RuntimeError as error:
             if not re.search("out ?of ?memory|ALLOC_FAILED", describe_error(error), re.IGNORECASE):
                 raise
-            self._stacks, self._mirror = {}, Mirror(self.device)
+            self._stacks, self._kinds, self._mirror = [], [], Mirror(self.device)
             raise UsageError(
                 f"{self.device} ran out of memory. Each run keeps its replay and its networks there: use a "
                 "smaller replay_capacity, or device=auto, with which it resumes from its last checkpoint on the CPU."
@@ -45,22 +47,30 @@ class StackedBackend(CompiledBackend):
 
     def _train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
         rows = self._mirror.update(replay)
-        shapes: dict[tuple[object, ...], list[Phase]] = {}
-        for phase in phases:
-            agent, turn = phase.learner.agent, phase.learner.updates % settings.policy_delay
-            shapes.setdefault((agent.actor.sizes, agent.critics[0].sizes, turn), []).append(phase)
-
-        groups = {(*shape[:2], len(group), settings, i): group for i, (shape, group) in enumerate(shapes.items())}
-        if groups.keys() != self._stacks.keys() or any(stack.rows is not rows for stack in self._stacks.values()):
+        groups = _alike(phases, settings)
+        kinds = [(_sizes(group[0]), len(group), settings) for group in groups]
+        if kinds != self._kinds or any(stack.rows is not rows for stack in self._stacks):
             # Destroying one graph frees the workspace of all on its stream, so all go before any new one is captured.
-            self._stacks.clear()
+            self._stacks, self._kinds = [], []
             if rows.is_cuda:
                 gc.collect()
-            self._stacks = {key: Stack(own[0].learner.agent, len(own), rows, settings) for key, own in groups.items()}
-        for key, group in groups.items():
-            stack = self._stacks[key]
+            self._stacks = [Stack(group[0].learner.agent, len(group), rows, settings) for group in groups]
+            self._kinds = kinds
+        for stack, group in zip(self._stacks, groups, strict=True):
             stack.load([phase.learner for phase in group])
             stack.train(zip(*(phase.batches for phase in group), strict=True))
             self.graph_problem = self.graph_problem or stack.graph_problem
-        for key, group in groups.items():
-            self._stacks[key].store([phase.learner for phase in group])
+        for stack, group in zip(self._stacks, groups, strict=True):  # Only now does the host wait.
+            stack.store([phase.learner for phase in group])
+
+
+def _sizes(phase: Phase) -> tuple[tuple[int, ...], ...]:
+    return tuple(network.sizes for network in phase.learner.agent.networks)
+
+
+def _alike(phases: Sequence[Phase], settings: Settings) -> list[list[Phase]]:
+    """Groups that can share a stack: of one shape, and with their actors' steps due together."""
+    groups = defaultdict(list)
+    for phase in phases:
+        groups[_sizes(phase), phase.learner.updates % settings.policy_delay].append(phase)
+    return list(groups.values())
