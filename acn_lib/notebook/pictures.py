@@ -112,6 +112,9 @@ def trials(table: pd.DataFrame, parent_return: float) -> Figure:
         dots(x="return", ax=returns, alpha=0.7)
         returns.axvline(parent_return, color="0.2", ls="--", lw=0.8, label="parent")
         returns.get_legend().remove()
+        for ax in (change, returns):
+            for row in range(1, table.treatment.nunique()):
+                ax.axhline(row - 0.5, color="0.85", lw=0.8)
         change.set(xlabel="Change of action (root mean square)", ylabel="")
         returns.set(xlabel="Return")
         figure.legend(loc="outside right center")
