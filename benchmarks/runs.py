@@ -49,8 +49,8 @@ def clocked(function: Callable[..., Any], seconds: dict[str, float], name: str) 
 def shares() -> None:
     """The share of a run's time in updates and in ``env.step``."""
     for env, name, steps in [
-        ("Hopper-v5", "acn", 30_000),
-        ("Humanoid-v5", "acn", 10_000),
+        ("Hopper-v5", "acn", 40_000),
+        ("Humanoid-v5", "acn", 20_000),
         ("HalfCheetah-v5", "td3", 5000),
     ]:
         run, seconds = new_run(env, name, steps), dict.fromkeys(("updates", "env.step"), 0.0)
@@ -67,7 +67,7 @@ def shares() -> None:
 
 def threads() -> None:
     """The gain from a second thread."""
-    for env, steps in [("Hopper-v5", 30_000), ("HalfCheetah-v5", 40_000)]:
+    for env, steps in [("Hopper-v5", 40_000), ("HalfCheetah-v5", 50_000)]:
         one, two = runs = [new_run(env, "acn", steps, count) for count in (1, 2)]
         for run in runs:
             run.advance()
@@ -82,7 +82,8 @@ def replay() -> None:
         sizes, jobs = (task.state_size, task.action_size), {}
         for rows in (100_000, 1_000_000):
             learners, filled = trial.fresh_learners(sizes, settings, 1), trial.random_replay(sizes, rows)
-            jobs[str(rows)] = partial(trial.train_for, 400, make_backend(), learners, filled, settings)
+            job = partial(trial.train_for, 400, make_backend(), learners, filled, settings)
+            jobs[str(rows)] = partial(common.cpu_seconds, job)
         small, large = common.best_times(jobs, 15).values()
         common.print_row(f"Update at [64] on {env}'s sizes, from 100k to 1M rows", f"{large / small - 1:+.0%}")
 
