@@ -7,7 +7,9 @@ from typing import Any
 
 import pytest
 
-LONGEST = ("test_sweep.py", "test_notebooks.py")
+LONGEST = ("test_sweep.py", "test_compiled.py", "test_notebooks.py", "test_shipped.py", "test_dask.py")
+# Each run is a process that takes seconds to start. test_parameters.py makes the other variants' runs, in one.
+ONE_VARIANT = {"11": "td3-small-actor", "12": "td3-reinit-both", "13": "acn-no-selection"}
 CHECKS = Path(__file__).parent / "tests/notebook_checks"
 
 
@@ -15,10 +17,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """The notebooks write to a scratch folder, and the longest files start first so that workers end together."""
     scratch = tempfile.TemporaryDirectory(prefix="acn-")
     config.add_cleanup(scratch.cleanup)
-    for cell in filter(None, (getattr(item, "cell", None) for item in items)):
-        if "parameters" in cell.metadata.get("tags", ()):
+    for item in items:
+        if (cell := getattr(item, "cell", None)) and "parameters" in cell.metadata.get("tags", ()):
             cell.source += f"\n{'output_dir' if 'output_dir' in cell.source else 'results_dir'} = {scratch.name!r}"
-    items.sort(key=lambda item: item.path.name not in LONGEST)
+            if variant := ONE_VARIANT.get(item.path.name[:2]):
+                cell.source += f"\nvariants = {variant!r}"
+    items.sort(key=lambda item: (*LONGEST, item.path.name).index(item.path.name))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -177,6 +177,13 @@ def test_values_count_through_decorators_objects_and_counters_that_are_read():
     assert Walk()(one) != Walk()(other)
 
 
+def test_using_a_tasks_spaces_changes_nothing():
+    space = gym.spaces.Dict(place=gym.spaces.Box(-1, 1, (2,)))
+    before = Walk()(space)
+    assert repr(space) and space.sample() in space
+    assert Walk()(space) == before != Walk()(gym.spaces.Dict(place=gym.spaces.Box(-1, 2, (2,))))
+
+
 NOISE = np.random.default_rng()
 
 

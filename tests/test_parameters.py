@@ -15,8 +15,10 @@ from acn_lib.config import parsing
 from acn_lib.config.variants import EXPERIMENTS, PAPER_TASKS, VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.experiments import resources
+from acn_lib.experiments.execution import execute
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import DEFAULTS, read_request
+from acn_lib.experiments.run import Options
 
 
 def specs(experiment="main_comparison", **parameters):
@@ -61,8 +63,11 @@ def test_exponents_and_pairs_in_env_kwargs_are_numbers():
         assert specs(overrides=overrides)[0].env_kwargs == wanted
 
 
-def test_every_variant_runs_under_the_smoke_profile():
-    smoke = {spec.variant: spec.settings for spec in specs(profile="smoke", variants=list(VARIANTS))}
+def test_every_variant_runs_and_trains_under_the_smoke_profile():
+    smoke = {}
+    for spec in specs(profile="smoke", variants=[*VARIANTS, *EXPERIMENTS["architecture_grid"]]):
+        run, smoke[spec.variant] = execute(spec, None, Options()), spec.settings
+        assert run.status == "complete" and run.state.updates > 0, spec
     assert (smoke["acn"].distill_updates, smoke["acn-no-distill"].distill_updates) == (50, 0)
 
 

@@ -42,7 +42,7 @@ def test_a_misspelt_parameter_stops_the_job(tmp_path):
 
 
 def test_no_signal_changes_a_bit_or_leaves_a_worker(tmp_path):
-    job = toy_job(tmp_path, steps=5000)
+    job = toy_job(tmp_path, steps=4000)
     reached = dict.fromkeys(job.folders, 400)  # By then the replay has wrapped.
     execute(replace(job.specs[1], steps=1000), None, Options())  # Or td3 could finish while acn is still compiling.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):

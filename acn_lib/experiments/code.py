@@ -20,6 +20,7 @@ import numpy as np
 import torch
 
 LIBRARIES = {*sys.stdlib_module_names, "acn_lib", "gymnasium", "numpy", "torch"}
+SPACE_PARTS = ("shape", "low", "high", "n", "nvec", "start", "spaces")
 
 SOURCES: dict[CodeType, ast.AST | None] = {}
 """Each function's source as it was first found. Its file may be edited later, while the old code goes on running."""
@@ -89,8 +90,8 @@ class Walk:
             return [type(value)]
         if isinstance(value, gym.Env):  # Other people's hold clocks and handles.
             return [type(value), vars(value) if is_own(type(value).__module__) else vars(value).get("env")]
-        if isinstance(value, gym.Space):
-            return [type(value), vars(value) | {"_np_random": None}]
+        if isinstance(value, gym.Space):  # Its other attributes change when it is sampled or printed.
+            return [type(value), [getattr(value, name, None) for name in SPACE_PARTS]]
         with suppress(AttributeError):  # A decorator's result.
             return [inspect.getattr_static(value, "__wrapped__") and value.__wrapped__]
         with suppress(Exception):  # Any other object counts by what pickle would store.
