@@ -5,6 +5,8 @@ import json
 from synthetic import write_run
 from test_notebooks import cells_of, reader
 
+from acn_lib.analysis.labels import labels
+from acn_lib.config.variants import EXPERIMENTS
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import read_request
 from acn_lib.notebook.summary import summarise
@@ -42,3 +44,8 @@ def test_the_summary_sets_every_value_of_a_grid_against_the_named_baseline(tmp_p
     said = capsys.readouterr().out
     assert "Against td3 (batch_size=100)" in said
     assert all(label in said for label in ("td3 (batch_size=256)", "acn (batch_size=100)", "acn (batch_size=256)"))
+
+
+def test_the_smoke_profiles_settings_clutter_no_label():
+    records = [spec.record() for spec in read_request("controls").specs]
+    assert tuple(labels(records).values()) == EXPERIMENTS["controls"]

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from acn_lib.config import ALGORITHM_VERSION, FIRST_DEFAULTS, parsing
+from acn_lib.config.variants import VARIANTS
 from acn_lib.errors import UsageError
 from acn_lib.results.record import Record, Row
 
@@ -47,10 +48,18 @@ def _changes(run: Record) -> Row:
     return {name: value for name, value in run.changes.items() if name not in apart}
 
 
+def _implied(run: Record) -> set[str]:
+    """The settings that a run's name states already: its first readings, and those that define its variant."""
+    own = VARIANTS.get(run.variant)
+    defining = [name for name, value in vars(own).items() if value != getattr(type(own), name)] if own else []
+    return {*first_readings(run), *(name for name in defining if name not in run.overrides)}
+
+
 def _telling(runs: Sequence[Run]) -> dict[Run, Row]:
     """For each run, the changes that some other run lacks, and the defaults that others of its variant change."""
     changes = {run: _changes(run) for run in runs}
     changed = {(run.variant, name) for run in runs for name in changes[run]}
+    implied = {run: _implied(run) for run in runs}
     telling: dict[Run, Row] = {run: {} for run in runs}
     for name in {name for _, name in changed}:
         mixed = [peers for peers in _peers(runs, name) if len({repr(changes[run].get(name)) for run in peers}) > 1]
@@ -67,7 +76,7 @@ def _peers(runs: Sequence[Run], name: str) -> list[list[Run]]:
     is_of_a_task = name.startswith(("env_kwargs.", "contents.")) and name not in OF_THE_METHOD
     groups = defaultdict(list)
     for run in runs:
-        if not is_setting or (name in run.settings and name not in first_readings(run)):
+        if not is_setting or (name in run.settings and name not in implied[run]):
             groups[run.is_imported, run.env if is_of_a_task else None].append(run)
     return list(groups.values())
 
