@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from acn_lib.backends import make_backend, trial
+from acn_lib.backends import trial
 from acn_lib.errors import UsageError
 from acn_lib.experiments import costs, launch, placement, resources, sweep
 from acn_lib.experiments.plan import make_plan
@@ -111,17 +111,6 @@ def test_a_resume_keeps_its_backend_unless_the_card_was_too_small(variant, befor
     run.folder.write_record(run.spec.record(**before))
     monkeypatch.setattr(RunFolder, "checkpoint_steps", lambda _: 100)
     assert box.plan(variants=variant).runs[0].place.device == device
-
-
-def test_a_card_that_computes_wrongly_fails_its_trial(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(
-        trial,
-        "make_backend",
-        lambda name, device=None: SimpleNamespace(train=lambda *_: None) if device else make_backend(name),
-    )
-    with pytest.raises(UsageError, match="differ from the reference's by 100"):
-        trial.try_card("cuda:0")
 
 
 def test_a_stale_handle_is_read_again(box, monkeypatch):

@@ -59,7 +59,6 @@ def _telling(runs: Sequence[Run]) -> dict[Run, Row]:
     """For each run, the changes that some other run lacks, and the defaults that others of its variant change."""
     changes = {run: _changes(run) for run in runs}
     changed = {(run.variant, name) for run in runs for name in changes[run]}
-    implied = {run: _implied(run) for run in runs}
     telling: dict[Run, Row] = {run: {} for run in runs}
     for name in {name for _, name in changed}:
         mixed = [peers for peers in _peers(runs, name) if len({repr(changes[run].get(name)) for run in peers}) > 1]
@@ -76,7 +75,7 @@ def _peers(runs: Sequence[Run], name: str) -> list[list[Run]]:
     is_of_a_task = name.startswith(("env_kwargs.", "contents.")) and name not in OF_THE_METHOD
     groups = defaultdict(list)
     for run in runs:
-        if not is_setting or (name in run.settings and name not in implied[run]):
+        if not is_setting or (name in run.settings and name not in _implied(run)):
             groups[run.is_imported, run.env if is_of_a_task else None].append(run)
     return list(groups.values())
 
