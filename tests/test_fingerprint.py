@@ -173,8 +173,28 @@ def test_values_count_through_decorators_objects_and_counters_that_are_read():
 
     for wrap in (Box, Point, cached, counting, partial(partial, print), np.float32, lambda value: {"a": {value}}):
         assert Walk()(wrap(1)) == Walk()(wrap(1)) != Walk()(wrap(2))
+
+    def ready_made(value):
+        return gym.wrappers.ClipReward(Point(), 0, value)
+
+    for wrap in (ready_made, lambda value: re.compile(str(value))):
+        assert Walk()(wrap(1)) == Walk()(wrap(1)) != Walk()(wrap(2))
     one, other = (lambda: 1, lambda: 2)
     assert Walk()(one) != Walk()(other)
+
+
+def test_what_a_class_only_counts_is_left_out_but_not_where_a_counter_starts():
+    class Counting:
+        made, level = 0, 0
+
+        def __init__(self):
+            Counting.made += 1
+            self.level += 1
+
+    before = Walk()(Counting)
+    assert Counting() and Walk()(Counting) == before
+    Counting.level = 5
+    assert Walk()(Counting) != before
 
 
 def test_using_a_tasks_spaces_changes_nothing():
@@ -259,6 +279,7 @@ def test_a_longer_attempt_that_diverges_leaves_the_complete_run_and_is_not_tried
 PRIVATE = {
     "api_token": "hunter2",
     "password": 73519264,
+    "db_pass": "hunter2",
     "server": "https://someone:hunter2@example.org/sim",
     "link": "https://example.org/sim?sig=hunter2",
     "headers": {"Authorization": "Bearer hunter2"},

@@ -152,6 +152,12 @@ def test_a_task_has_one_instance_that_is_closed_at_the_end(variant, tmp_path):
     assert events[0] == "made" and set(events[1:-1]) == {"reset"} and events[-1] == "closed"
 
 
+def test_the_trial_cuts_no_episode_short():
+    env = wrappers.RecordEpisodeStatistics(gym.make("Pendulum-v1"))
+    evolve(lambda: env, 1, test_episodes=1)
+    assert list(env.length_queue) == [200] * (3 + 4)  # Then two tests, one episode, and one at random.
+
+
 class Worn(Point):
     def step(self, action):
         position, reward, *rest = super().step(action)

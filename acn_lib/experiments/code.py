@@ -1,6 +1,7 @@
 """Digests of the user's own code: a function or a class, with the values and the helpers that it reaches."""
 
 import ast
+import copyreg
 import dis
 import hashlib
 import inspect
@@ -20,6 +21,7 @@ import numpy as np
 import torch
 
 LIBRARIES = {*sys.stdlib_module_names, "acn_lib", "gymnasium", "numpy", "torch"}
+ENV_PARTS = ("env", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs")  # What Gymnasium notes of its making.
 SPACE_PARTS = ("shape", "low", "high", "n", "nvec", "start", "spaces")
 
 SOURCES: dict[CodeType, ast.AST | None] = {}
@@ -78,8 +80,7 @@ class Walk:
         if inspect.isfunction(value):
             return self._function(value)
         if inspect.isclass(value) and is_own(value.__module__):
-            members = {name: part for name, part in vars(value).items() if not name.startswith(("__", "_abc_"))}
-            return [value.__bases__, members | {n: part for n, part in vars(value).items() if inspect.isfunction(part)}]
+            return [value.__bases__, _class_members(value)]
         if isinstance(value, property):
             return [value.fget, value.fset]
         if inspect.ismethod(value):
@@ -88,14 +89,15 @@ class Walk:
             return [value.__name__]
         if isinstance(value, np.random.Generator | np.random.RandomState):  # It may have no seed.
             return [type(value)]
-        if isinstance(value, gym.Env):  # Other people's hold clocks and handles.
-            return [type(value), vars(value) if is_own(type(value).__module__) else vars(value).get("env")]
+        if isinstance(value, gym.Env) and not is_own(type(value).__module__):  # Its attributes hold clocks and handles.
+            return [type(value), [vars(value).get(name) for name in ENV_PARTS]]
         if isinstance(value, gym.Space):  # Its other attributes change when it is sampled or printed.
             return [type(value), [getattr(value, name, None) for name in SPACE_PARTS]]
         with suppress(AttributeError):  # A decorator's result.
             return [inspect.getattr_static(value, "__wrapped__") and value.__wrapped__]
         with suppress(Exception):  # Any other object counts by what pickle would store.
-            stored = value.__reduce_ex__(2)
+            reduce: Any = copyreg.dispatch_table.get(type(value))
+            stored = reduce(value) if reduce else value.__reduce_ex__(2)
             return [type(value), [list(part) if isinstance(part, Iterator) else part for part in stored[1:]]]
         return [type(value), getattr(value, "__dict__", None)]
 
@@ -111,7 +113,7 @@ class Walk:
         used |= {name: function.__globals__[name] for name in loaded & function.__globals__.keys()}
         named = {step.argval for step in steps if isinstance(step.argval, str)}
         source = _source(code)
-        used = {name: _members(part, named) for name, part in used.items() if not _is_only_written(name, source)}
+        used = {name: _members(part, named) for name, part in used.items() if not _is_only_written(name, [source])}
         imported = [_module_text(step.argval, function) for step in steps if step.opname == "IMPORT_NAME"]
         return [repr(plain(source)) if source else code, function.__defaults__, function.__kwdefaults__, used, imported]
 
@@ -147,11 +149,19 @@ def package_text(spec: Any) -> str:
     return digest(b"".join(file.read_bytes() for file in files or [Path(spec.origin)]))
 
 
-def _is_only_written(name: str, source: ast.AST | None) -> bool:
-    """A list that a function only appends to, or a counter that it only raises, is its output."""
-    text = re.sub(r"(global|nonlocal) .*", "", ast.unparse(source)) if source else ""
-    written = re.findall(rf"(?m)^\s*{name}(?:\[[^]]*\])?(?:\.(?:append|extend|add)\(| \+=)", text)
-    return 0 < len(written) == len(re.findall(rf"(?<![\w.]){name}\b", text))
+def _class_members(kind: type) -> dict[str, Any]:
+    methods = {name: part for name, part in vars(kind).items() if inspect.isfunction(part)}
+    sources = [_source(method.__code__) for method in methods.values()]
+    others = [name for name in vars(kind) if not name.startswith(("__", "_abc_"))]
+    return methods | {name: vars(kind)[name] for name in others if not _is_only_written(name, sources)}
+
+
+def _is_only_written(name: str, sources: list[ast.AST | None]) -> bool:
+    """A list that some code only appends to, or a counter that it only raises, is its output."""
+    text = re.sub(r"(global|nonlocal) .*", "", "\n".join(ast.unparse(source) for source in sources if source))
+    owner = r"(?!self\.\w+ \+=)(?:[\w()]+\.)?"  # Raising self's attribute reads the class's value.
+    written = re.findall(rf"(?m)^\s*{owner}{name}(?:\[[^]]*\])?(?:\.(?:append|extend|add)\(| \+=)", text)
+    return 0 < len(written) == len(re.findall(rf"\b{name}\b", text))
 
 
 def _nested(code: CodeType) -> list[CodeType]:

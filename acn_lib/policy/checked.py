@@ -57,13 +57,14 @@ class CheckedTask(Task):
 
     def _try_episodes(self) -> None:
         """The seeds 0, 1 and 0. If the last episode differs from the first, something outlives a reset."""
-        steps, start = min(TRIAL_STEPS, self.longest_episode), time.perf_counter()
+        steps = min(PATIENCE if self.episode_cap is None else TRIAL_STEPS, self.longest_episode)  # Whole, if they end.
+        start = time.perf_counter()
         with opened_files() as files:
-            first, _ = self._play(0, steps)
-        self.step_seconds = (time.perf_counter() - start) / len(first)
+            first, length, _ = self._play(0, steps)
+        self.step_seconds = (time.perf_counter() - start) / length
         counters = self._counters()
         self._play(1, steps)
-        again, _ = self._play(0, steps)
+        again, _, _ = self._play(0, steps)
         if np.array_equal(first, again, equal_nan=True):
             self.trace, self.files = first, files | self.files
         self.keeps_state = self.trace is None or counters != self._counters()
@@ -80,24 +81,25 @@ class CheckedTask(Task):
             warnings.warn(
                 f"Finding where an episode ends may take {waiting}. To skip it, give episode_cap.", stacklevel=1
             )
-        trace, truncated = self._play(0, PATIENCE)
+        _, length, truncated = self._play(0, PATIENCE)
         if truncated:
-            self.longest_episode, self.episode_cap = len(trace), 10 * PATIENCE
+            self.longest_episode, self.episode_cap = length, 10 * PATIENCE
             return
-        if len(trace) < PATIENCE:  # A better policy may never fall, so there must be some limit.
-            self.episode_cap = 10 * max(len(trace), self.longest_episode)
+        if length < PATIENCE:  # A better policy may never fall, so there must be some limit.
+            self.episode_cap = 10 * max(length, self.longest_episode)
         self.caveat = f"has no time limit, so its episodes end after {self.episode_cap:,} steps at most (episode_cap)"
 
-    def _play(self, seed: int, most: int) -> tuple[Any, bool]:
-        """Random actions. Gives a row of state and reward for each step, and whether the task truncated the episode."""
-        rng, trace, truncated = np.random.default_rng(seed), [], False
+    def _play(self, seed: int, most: int) -> tuple[Any, int, bool]:
+        """Random actions. Gives the first steps' states and rewards, the length, and whether the task truncated it."""
+        rng, trace, length, ended = np.random.default_rng(seed), [], 0, False
         observation, _ = self.env.reset(seed=seed)
-        for _ in range(most):
+        while length < most and not ended:
             if (state := self.state(observation)).size != self.state_size:
                 raise UsageError(f"An observation of {state.size} numbers does not fit {self.observation_space}.")
             action = self.action(rng.uniform(-1, 1, self.action_size))
             observation, reward, terminated, truncated, _ = self.env.step(action)
-            trace.append((*state.tolist(), as_number(reward)) if most <= TRIAL_STEPS else ())
-            if terminated or truncated or not np.isfinite(self.state(observation)).all():
-                break
-        return np.array(trace), truncated
+            length += 1
+            ended = terminated or truncated or not np.isfinite(self.state(observation)).all()
+            if length <= TRIAL_STEPS:
+                trace.append(np.append(state, np.float64(as_number(reward))))
+        return np.array(trace), length, truncated

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-SECRET = r"token|passw|passphrase|pwd|secret|credential|auth|cookie|bearer|key(?![a-z])|licen[cs]e|signature"
+SECRET = r"token|passw|passphrase|secret|credential|auth|cookie|bearer|licen[cs]e|signature|(key|pass|pwd?)(?![a-z])"
 PRIVATE_TEXT = re.compile(
     rf"({SECRET})\w*[\"']?\s*[=: ]"  # As in "Bearer abc", or "?token=abc".
     r"|\w@\w|://.*\?"  # An address with a login or a query.
