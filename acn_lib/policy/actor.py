@@ -96,7 +96,7 @@ class Policy:
         )
 
     def to_torch(self) -> torch.nn.Sequential:
-        """A module of standard layers, from flat observations (``gymnasium.spaces.flatten``) to actions.
+        """A torch module, from flat observations (``gymnasium.spaces.flatten``) to actions.
 
         Its last linear layer is fixed: it maps tanh's range to the task's bounds.
         """
