@@ -66,7 +66,7 @@ def test_a_monitors_lengths_are_no_steps_until_they_are_summed(tmp_path):
     ("source", "columns"),
     [
         ("steps,return,return_std,value_loss\n1000,-4.5,1,1\n1500,n/a,,\n2000,12,1,1\n", {}),
-        ("\ufeffMy steps\r\n\r\nTimesteps;Mean Reward\r\n2000;12\r\n1000;-4,5\r\n", {}),
+        ("\ufeff;\r\n\r\nTimesteps;Mean Reward\r\n2000;12\r\n1000;-4,5\r\n", {}),
         ("global_step\teval/mean_reward\n1e3\t-4.5\n2e3\t12.000\n", {}),
         ("step,Frame (env),J\n500,1000,-4.500\n1000,2000,12\n", {"step_column": "frame (env)", "return_column": "J"}),
         (pd.DataFrame({"step": [1000, 1500, 2000], "reward": [-4.5, None, 12]}).set_index("step"), {}),
@@ -81,6 +81,8 @@ def test_a_table_as_people_have_one(source, columns, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("My run\n\nstep,return\n1,2\n", "line 1 must name the columns, but is 'My run'"),
+        ("\nMy run;\nstep;return\n1;2\n", "line 2 must name the columns"),
         ("1000,5\n2000,6\n", "which column holds the steps"),
         ("step,frame,return\n1,2,3\n", "which column holds the steps"),
         ("step,return,reward\n1,2,3\n", "which column holds the test returns"),

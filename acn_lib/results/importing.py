@@ -39,8 +39,7 @@ def import_run(
         raise UsageError("env, variant and results_dir must not be empty.")
     seed = parsing.whole_number("seed", seed, 0, 2**32 - 1)
     with tables.explained("The data frame" if isinstance(path, pd.DataFrame) else str(path)):
-        heading = USUAL_STEPS if step_column is None else re.escape(str(step_column).strip())
-        cells = tables.read_cells(_as_csv(path), heading)
+        cells = tables.read_cells(_as_csv(path))
         step_column = _column(cells, "steps", step_column, USUAL_STEPS, COULD_BE_STEPS)
         return_column = _column(cells, "test returns", return_column, USUAL_RETURNS, COULD_BE_RETURNS)
         curve = _curve(cells, step_column, return_column)

@@ -38,6 +38,7 @@ GENERATION_COLUMNS = {
 
 BLANK = ["", "nan", "NaN", "NA", "n/a", "N/A", "#N/A", "null", "None"]
 TOPOLOGY = re.compile(r"\d+(x\d+)* *")
+ABOVE_HEADER = re.compile(r"[,;\s]*|#.*|sep=.")  # A blank row, a comment, or Excel's note of the separator.
 MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3} *$")
 
 
@@ -58,7 +59,7 @@ def to_csv(table: pd.DataFrame) -> str:
 def read_table(path: Path, columns: Columns, key: Sequence[str]) -> pd.DataFrame:
     """The table in the order of the columns ``key``, which no two rows may share."""
     with explained(display_path(path)):
-        cells = read_cells(read_bytes(path).decode("utf-8-sig"), key[0])
+        cells = read_cells(read_bytes(path).decode("utf-8-sig"))
         cells.columns = cells.columns.str.lower()
         table = pd.DataFrame({name: read_column(cells, name, kind) for name, kind in columns.items()}, copy=False)
         if (repeated := table.duplicated(list(key))).any():
@@ -79,31 +80,30 @@ def explained(source: str) -> Iterator[None]:
         raise UsageError(f"{source} cannot be read: {str(error).strip()}.") from None
 
 
-def read_cells(text: str, heading: str) -> pd.DataFrame:
-    """A table as text, indexed by line number. Lines above the one that names a column ``heading`` are skipped."""
+def read_cells(text: str) -> pd.DataFrame:
+    """A table as text, indexed by line number."""
     lines = text.replace("−", "-").splitlines()
-    filled = [number for number, line in enumerate(lines) if line.strip() and not line.startswith("#")]
-    if not filled:
+    top = next((number for number, line in enumerate(lines) if not ABOVE_HEADER.fullmatch(line)), None)
+    if top is None:
         raise ValueError("it is empty")
-    has_heading = re.compile(rf'(^|[,;\t])[ "]*({heading})[ "]*([,;\t]|$)', re.IGNORECASE).search
-    top = next((number for number in filled if has_heading(lines[number])), filled[0])
     separator = max(",;\t", key=lines[top].count)
+    if separator not in lines[top].strip(separator):
+        raise ValueError(f"line {top + 1} must name the columns, but is {lines[top]!r:.80}. Delete any title")
     as_text: Row = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
-    rows = np.asarray(pd.read_csv(io.StringIO("\n".join(lines[top:])), sep=separator, header=None, **as_text))
+    rows = np.asarray(pd.read_csv(io.StringIO("\n".join(lines)), sep=separator, skiprows=top, header=None, **as_text))
+    if separator == ";" or re.search(r"\d,\d", " ".join(rows.flat)):
+        _refuse_thousands([text.strip() for text in rows.flat if re.fullmatch(r"-?\d+[.,]\d+ *", text)])
     used = np.flatnonzero((rows != "").any(axis=1))[1:]
-    cells = pd.DataFrame(rows[used], top + used + 1, [name.strip() for name in rows[0]], dtype=object)
-    return _with_decimal_points(cells) if separator == ";" or re.search(r"\d,\d", " ".join(rows.flat)) else cells
+    return pd.DataFrame(rows[used], top + used + 1, [name.strip() for name in rows[0]], dtype=object)
 
 
-def _with_decimal_points(cells: pd.DataFrame) -> pd.DataFrame:
-    """For tables from where a comma is the decimal mark, and so either mark could separate thousands."""
-    numbers = [text.strip() for text in cells.to_numpy().flat if re.fullmatch(r"-?\d+[.,]\d+ *", text)]
+def _refuse_thousands(numbers: list[str]) -> None:
+    """A point and a comma both count as a decimal mark, so neither may separate thousands."""
     points, commas = ([number for number in numbers if mark in number] for mark in ".,")
     if points and commas:
         raise ValueError(f"it mixes decimal marks ({points[0]} and {commas[0]}). Remove thousands separators")
     if numbers and all(map(MAY_BE_THOUSANDS.match, numbers)):
         raise ValueError(f"the mark in {numbers[0]} may separate thousands. Save it without, or with full decimals")
-    return cells.replace(r"^(-?\d+),(\d[^,]*)$", r"\1.\2", regex=True)
 
 
 def read_column(cells: pd.DataFrame, name: str, kind: str) -> Any:
@@ -121,7 +121,7 @@ def read_column(cells: pd.DataFrame, name: str, kind: str) -> Any:
     elif kind == "str":
         values, what = [text.strip().removeprefix("'") or None for text in texts], "a name"
     elif kind == "float":
-        values, what = pd.to_numeric(texts, errors="coerce"), "a finite number"
+        values, what = pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce"), "a finite number"
         values = values if name in OPTIONAL else np.where(np.isinf(values), np.nan, values)
     else:
         values, what = [_whole_number(text) for text in texts], "a whole number with no thousands separator"
@@ -133,7 +133,7 @@ def read_column(cells: pd.DataFrame, name: str, kind: str) -> Any:
 
 def _whole_number(text: str) -> int | None:
     try:
-        value = float(text)
+        value = float(text.replace(",", "."))
     except ValueError:
         return None
     is_whole = value.is_integer() and abs(value) < 2**53
