@@ -23,11 +23,11 @@ from toys import Point
 import acn_lib
 from acn_lib.algorithm import evolution
 from acn_lib.errors import SweepError
-from acn_lib.experiments.code import Walk
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import read_request
 from acn_lib.experiments.spec import load_operator
 from acn_lib.experiments.sweep import run_plan
+from acn_lib.experiments.values import digest_of
 
 # The prize is too rare for a trial to meet.
 MINE = '''
@@ -172,15 +172,15 @@ def test_values_count_through_decorators_objects_and_counters_that_are_read():
         return call
 
     for wrap in (Box, Point, cached, counting, partial(partial, print), np.float32, lambda value: {"a": {value}}):
-        assert Walk()(wrap(1)) == Walk()(wrap(1)) != Walk()(wrap(2))
+        assert digest_of(wrap(1)) == digest_of(wrap(1)) != digest_of(wrap(2))
 
     def ready_made(value):
         return gym.wrappers.ClipReward(Point(), 0, value)
 
     for wrap in (ready_made, lambda value: re.compile(str(value))):
-        assert Walk()(wrap(1)) == Walk()(wrap(1)) != Walk()(wrap(2))
+        assert digest_of(wrap(1)) == digest_of(wrap(1)) != digest_of(wrap(2))
     one, other = (lambda: 1, lambda: 2)
-    assert Walk()(one) != Walk()(other)
+    assert digest_of(one) != digest_of(other)
 
 
 def test_what_a_class_only_counts_is_left_out_but_not_where_a_counter_starts():
@@ -191,17 +191,47 @@ def test_what_a_class_only_counts_is_left_out_but_not_where_a_counter_starts():
             Counting.made += 1
             self.level += 1
 
-    before = Walk()(Counting)
-    assert Counting() and Walk()(Counting) == before
+    before = digest_of(Counting)
+    assert Counting() and digest_of(Counting) == before
     Counting.level = 5
-    assert Walk()(Counting) != before
+    assert digest_of(Counting) != before
+
+
+CELL = """
+def fit(agent, mean):
+    global calls, last
+    calls += 1
+    last, steps = mean, agent.steps
+    log["means"].append(mean)
+    return sum(price * width for width in agent.widths) + steps
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    {"price": True, **dict.fromkeys(["steps", "width", "widths", "calls", "last", "log"], False)}.items(),
+)
+def test_of_a_notebooks_variables_only_those_that_a_function_reads_count(name, counts, monkeypatch):
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(CELL), None, CELL.splitlines(keepends=True), "<cell>"))
+    exec(compile(CELL, "<cell>", "exec"), notebook := {"__name__": "notebook", name: 1})
+    before = digest_of(notebook["fit"])
+    notebook[name] = 2
+    assert (digest_of(notebook["fit"]) != before) == counts
+
+
+def test_a_function_with_no_source_counts_with_its_code_and_values():
+    def digest(text, price):
+        return digest_of(eval(text, {"__name__": "typed", "price": price}))
+
+    one, other = "lambda xs: [price * x for x in xs]", "lambda xs: [price + x for x in xs]"
+    assert digest(one, 1) == digest(one, 1) and len({digest(one, 1), digest(one, 2), digest(other, 1)}) == 3
 
 
 def test_using_a_tasks_spaces_changes_nothing():
     space = gym.spaces.Dict(place=gym.spaces.Box(-1, 1, (2,)))
-    before = Walk()(space)
+    before = digest_of(space)
     assert repr(space) and space.sample() in space
-    assert Walk()(space) == before != Walk()(gym.spaces.Dict(place=gym.spaces.Box(-1, 2, (2,))))
+    assert digest_of(space) == before != digest_of(gym.spaces.Dict(place=gym.spaces.Box(-1, 2, (2,))))
 
 
 NOISE = np.random.default_rng()

@@ -29,7 +29,8 @@ from acn_lib.algorithm.task import layers
 from acn_lib.backends import make_backend
 from acn_lib.backends.trial import random_replay
 from acn_lib.config import ACNSettings, TD3Settings
-from acn_lib.experiments.code import LIBRARIES, Walk, digest, is_own, package_text, plain
+from acn_lib.experiments.source import LIBRARIES, digest, is_own, of_package, plain
+from acn_lib.experiments.values import digest_of
 from acn_lib.policy.checked import CheckedTask
 from acn_lib.results.privacy import as_file, leaves
 
@@ -45,18 +46,19 @@ SYSTEM_FILE = re.compile(r"^/(proc|sys|dev|etc|usr/share)/|/lib/python|-packages
 def of_algorithm() -> dict[str, str]:
     """Edits to its files or defaults, and functions that a notebook has put in place of its own."""
     patches = _patches(module for name, module in list(sys.modules.items()) if name.startswith("acn_lib.algorithm."))
-    return {} if ALGORITHM == RELEASED_ALGORITHM and not patches else {"algorithm": Walk()([ALGORITHM, patches])}
+    return {} if ALGORITHM == RELEASED_ALGORITHM and not patches else {"algorithm": digest_of([ALGORITHM, patches])}
 
 
 def own_registration(env_id: str) -> EnvSpec | None:
     """The registration of an id, unless it is the one that Gymnasium or acn_lib makes."""
     spec = gym.registry.get(env_id.rpartition(":")[2])
     stock = spec and _stock().get(spec.id)
-    return None if spec and stock and Walk()(_decisive(spec)) == Walk()(_decisive(stock)) else spec
+    return None if spec and stock and digest_of(_decisive(spec)) == digest_of(_decisive(stock)) else spec
 
 
 @cache
 def _stock() -> dict[str, EnvSpec]:
+    """Gymnasium keeps no trace of who registered an id, and a user may have registered a stock one anew."""
     with mock.patch.dict(gym.registry, clear=True):
         runpy.run_path(gym.envs.__file__, run_name="gymnasium.stock")
         tasks.register(gym)
@@ -80,7 +82,7 @@ def of_new_task(env: gym.Env[Any, Any], factory: Any, registration: EnvSpec | No
         maker = load_env_creator(entry) if isinstance(entry, str) else entry
         limits = [vars(layer).get("_max_episode_steps") for layer in layers(env)]
         code = [factory, registration and _decisive(registration), maker, kinds, limits, patches, _packages(inherited)]
-        parts["code"] = Walk()(code)
+        parts["code"] = digest_of(code)
     return parts
 
 
@@ -91,7 +93,7 @@ def of_task(task: CheckedTask, arguments: Mapping[str, Any], when_new: dict[str,
     inputs = [file for file in dict.fromkeys(named + opened) if not task.files.get(file)]
     if not inputs and "code" not in when_new:
         return {}
-    parts = when_new | ({"files": Walk()([digest(file.read_bytes()) for file in inputs])} if inputs else {})
+    parts = when_new | ({"files": digest_of([digest(file.read_bytes()) for file in inputs])} if inputs else {})
     if task.trace is not None:
         parts["trial"] = digest(_rounded(task.trace[:, :-1]) + _rounded(task.trace[:, -1]))
     return parts
@@ -99,7 +101,7 @@ def of_task(task: CheckedTask, arguments: Mapping[str, Any], when_new: dict[str,
 
 def of_function(function: Callable[..., Any], role: str) -> str:
     """An operator or a fitness: its code, and what it makes of a toy agent if that is the same twice."""
-    code, answers = Walk()([function, _packages([function])]), set()
+    code, answers = digest_of([function, _packages([function])]), set()
     with suppress(Exception):  # It may work only on its own task.
         answers = {_answer(_copy(function), role) for _ in range(2)}
     return digest(code + (answers.pop() if len(answers) == 1 else ""))
@@ -151,7 +153,7 @@ def _patches(owners: Iterable[Any]) -> dict[str, Any]:
 
 
 def _packages(things: Iterable[Any]) -> list[str]:
-    """The source of the installed packages that these come from, which `Walk` does not enter."""
+    """The source of the installed packages that these come from, which `digest_of` does not enter."""
     modules = {getattr(thing, "__module__", None) for thing in things}
     names = {module.partition(".")[0] for module in modules if module and not is_own(module)} - LIBRARIES
-    return [package_text(sys.modules[name].__spec__) for name in sorted(names)]
+    return [of_package(sys.modules[name].__spec__) for name in sorted(names)]

@@ -17,7 +17,7 @@ from acn_lib.algorithm.threads import Threads
 from acn_lib.analysis import Comparison, style
 from acn_lib.analysis.labels import labels
 from acn_lib.errors import SweepError, UsageError, describe_error, is_disk_full
-from acn_lib.experiments import code, launch, worker
+from acn_lib.experiments import launch, source, worker
 from acn_lib.experiments.plan import Plan, PlannedRun
 from acn_lib.experiments.progress import StatusBoard, standing, status_line
 from acn_lib.results.files import display_path
@@ -125,7 +125,7 @@ class _Sweep:
             threads=Threads(threads_of(run, self.plan)),
             lock_seconds=LOCK_SECONDS,
         )
-        work = cloudpickle.dumps((run.spec, run.folder, options, code.SOURCES))
+        work = cloudpickle.dumps((run.spec, run.folder, options, source.SOURCES))
         python_path = [str(Path(entry).resolve()) for entry in sys.path]
         job = launch.Job(run.folder, run.spec.record(), run.spec.env_kwargs, python_path, work)
         run.folder.enqueue(job.planned)

@@ -47,14 +47,14 @@ def main() -> None:
 def _make(work: bytes) -> int:
     # These are imported only now, so that even their seconds do not outlive the parent.
     gc.disable()  # It would find nothing among the imports, and take a fifth of their time.
-    from acn_lib.experiments import code, earlier
+    from acn_lib.experiments import earlier, source
     from acn_lib.experiments.execution import execute
     from acn_lib.experiments.spec import load_operator
 
     gc.freeze()
     gc.enable()
     spec, folder, options, sources = pickle.loads(work)
-    code.SOURCES.update(sources)  # A notebook's functions have no file to be read from.
+    source.SOURCES.update(sources)  # A notebook's functions have no file to be read from.
     task, contents = spec.fingerprinted()
     with closing(task):
         functions = {role: load_operator(one.function, role) for role, one in spec.functions.items()}
