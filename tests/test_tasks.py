@@ -200,10 +200,8 @@ def test_a_task_that_ends_itself_late_is_played_to_its_end(ending):
 
 
 def test_a_reward_counts_as_the_number_that_it_was():
-    cell, kinds = (
-        np.zeros(1),
-        cycle([float, lambda reward: [[reward]], lambda reward: torch.tensor(reward, dtype=float)]),
-    )
+    cell = np.zeros(1)
+    kinds = cycle([float, lambda reward: [[reward]], lambda r: torch.tensor(r, dtype=float, requires_grad=True)])
 
     def in_the_same_array(position, reward, *rest):
         cell[0] = reward

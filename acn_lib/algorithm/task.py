@@ -147,6 +147,8 @@ def as_number(reward: Any) -> float:
     """A reward as it is now, whatever holds it."""
     if isinstance(reward, float):
         return reward
+    if hasattr(reward, "tolist"):  # A tensor may have gradients, or lie on a GPU.
+        reward = reward.tolist()
     if (array := np.asarray(reward, np.float64)).size != 1:
         raise UsageError(
             f"The task's reward has shape {array.shape}. It must be a single number."
