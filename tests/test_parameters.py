@@ -195,6 +195,7 @@ def test_an_operator_goes_to_acn_only():
         ({"envs": "PointMaze_UMaze-v3"}, "module:PointMaze_UMaze-v3"),
         ({"steps": True}, "must be a number"),
         ({"overrides": "popsize=3"}, "Did you mean 'population_size'"),
+        ({"overrides": "hidden.1=32"}, "Unknown setting 'hidden.1'"),
         ({"overrides": "discount=99"}, "nearest valid value is 1"),
         ({"overrides": "tau=1,tau=0"}, "twice"),
         ({"overrides": "env_kwargs.gravty=1"}, "does not accept env_kwargs"),

@@ -56,29 +56,29 @@ class Request:
 
 
 def read_request(experiment: str, **parameters: Any) -> Request:
-    given = DEFAULTS | {
-        parsing.choice("parameter", name, DEFAULTS): value
-        for name, value in parameters.items()
-        if not parsing.is_blank(value)
-    }
+    named = {parsing.choice("parameter", name, DEFAULTS): value for name, value in parameters.items()}
+    given = DEFAULTS | {name: value for name, value in named.items() if not parsing.is_blank(value)}
     profile = parsing.choice("profile", given["profile"], PROFILES)
-    automatic = str(given["workers"]).strip().lower() in ("none", "auto")
-    if (tensorboard := parsing.boolean("tensorboard", given["tensorboard"])) and not find_spec("tensorboard"):
+    backend, device = parse_choice(given["backend"], given["device"])
+    options = Options(
+        backend=backend,
+        device=device,
+        keep_checkpoint=parsing.boolean("keep_checkpoints", given["keep_checkpoints"]),
+        checkpoint_seconds=parsing.number("checkpoint_seconds", given["checkpoint_seconds"], 0, 86_400),
+        tensorboard=parsing.boolean("tensorboard", given["tensorboard"]),
+    )
+    if options.tensorboard and not find_spec("tensorboard"):
         raise UsageError('tensorboard=True needs its package: pip install ".[tensorboard]" in the checkout.')
+    automatic = parsing.plain(given["workers"]) in ("none", "auto")
     return Request(
-        experiment,
-        profile,
-        _specs(experiment, profile, given),
-        parsing.boolean("dry_run", given["dry_run"]),
-        results_path(given["results_dir"], profile),
-        None if automatic else parsing.whole_number("workers", given["workers"], 1, MAX_RUNS),
-        given["scheduler"] and str(given["scheduler"]).strip(),
-        Options(
-            *parse_choice(given["backend"], given["device"]),
-            keep_checkpoint=parsing.boolean("keep_checkpoints", given["keep_checkpoints"]),
-            checkpoint_seconds=parsing.number("checkpoint_seconds", given["checkpoint_seconds"], 0, 86_400),
-            tensorboard=tensorboard,
-        ),
+        experiment=experiment,
+        profile=profile,
+        specs=_specs(experiment, profile, given),
+        dry_run=parsing.boolean("dry_run", given["dry_run"]),
+        results_dir=results_path(given["results_dir"], profile),
+        workers=None if automatic else parsing.whole_number("workers", given["workers"], 1, MAX_RUNS),
+        scheduler=given["scheduler"] and str(given["scheduler"]).strip(),
+        options=options,
     )
 
 
@@ -145,10 +145,9 @@ def _split_overrides(value: object) -> tuple[dict[str, Any], dict[str, Any]]:
     changes: dict[str, Any] = {}
     env_kwargs: dict[str, Any] = {}
     for key, item in parsing.mapping("overrides", value).items():
-        head, dot, argument = key.partition(".")
-        name = parsing.choice("setting", head, (*SETTING_NAMES, "env_kwargs", "mutate", "fitness"))
-        if name == "env_kwargs":
-            env_kwargs |= {argument: parsing.literal(item)} if dot else task_arguments(item)
+        head, _, argument = key.partition(".")
+        if parsing.plain(head) == "env-kwargs":
+            env_kwargs |= {argument: parsing.literal(item)} if argument else task_arguments(item)
         else:
-            changes[name] = item
+            changes[parsing.choice("setting", key, (*SETTING_NAMES, "env_kwargs", "mutate", "fitness"))] = item
     return changes, parsing.exponents_as_numbers(env_kwargs)
