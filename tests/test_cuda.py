@@ -43,9 +43,7 @@ def test_a_mixed_population_matches_the_cpu(name):
 
 
 def test_the_card_passes_the_trial_at_400_300():
-    card = trial.try_card("cuda:0")
-    assert card.memory > 0
-    assert card.graph_problem is None
+    assert trial.try_card("cuda:0") is None
     assert torch.get_float32_matmul_precision() == "highest"
 
 

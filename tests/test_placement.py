@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from acn_lib.backends import trial
 from acn_lib.errors import UsageError
 from acn_lib.experiments import costs, launch, placement, resources, sweep
 from acn_lib.experiments.plan import make_plan
@@ -23,7 +22,7 @@ GB = 10**9
 @pytest.fixture
 def box(monkeypatch, tmp_path):
     """Four cores and one card."""
-    machine = SimpleNamespace(card=trial.CardTrial(80 * GB, None))
+    machine = SimpleNamespace(card=None)
 
     def try_card(function, device):
         if isinstance(machine.card, Exception):
@@ -71,7 +70,7 @@ def test_a_card_takes_one_run_at_a_time_while_every_core_works(box, monkeypatch)
 
 
 def test_a_lost_cuda_graph_is_in_the_plan_and_the_record(box):
-    box.card = trial.CardTrial(GB, "its capture failed")
+    box.card = "its capture failed"
     plan = box.plan()
     assert "without CUDA graphs, more slowly, since its capture failed" in str(plan)
     run = Run(spec := plan.runs[0].spec, spec.task(), Options("reference"))

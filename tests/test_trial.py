@@ -55,14 +55,13 @@ def test_rounding_is_far_under_the_trials_tolerance(name):
 
 def try_stand_in(card, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (70, 80))
     monkeypatch.setattr(trial, "make_backend", lambda name, device=None: card if device else make_backend(name))
     return trial.try_card("cuda:0")
 
 
-def test_a_cards_trial_gives_its_free_memory_and_its_graph_problem(monkeypatch):
+def test_a_cards_trial_gives_its_graph_problem(monkeypatch):
     card = SimpleNamespace(train=make_backend("compiled").train, graph_problem="its capture failed")
-    assert try_stand_in(card, monkeypatch) == trial.CardTrial(memory=70, graph_problem="its capture failed")
+    assert try_stand_in(card, monkeypatch) == "its capture failed"
 
 
 def test_a_card_that_computes_wrongly_fails_its_trial(monkeypatch):

@@ -55,10 +55,8 @@ def learning_curves(
     if x == "cpu_seconds" and runs.machine.nunique(dropna=False) > 1:
         text += " These runs were timed on different machines, so their times are not comparable."
     colours, names = style.colours(runs.variant, chosen=colors), _legend_names(runs)
-    with style.panels(titles, text if caption is True else caption or "", "Test return", columns, axes) as (
-        figure,
-        grid,
-    ):
+    shown = text if caption is True else caption or ""
+    with style.panels(titles, shown, "Test return", columns, axes) as (figure, grid):
         for task, ax in grid.items():
             panel, scales = runs[runs.task == task], {}
             for variant, own in panel[panel.reach > 0].groupby("variant", sort=False):

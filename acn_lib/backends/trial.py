@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,13 +17,6 @@ from acn_lib.errors import UsageError
 TOLERANCE = 0.01  # Of `disagreement`. Rounding gives far less, and a wrong formula far more.
 
 Sizes = tuple[int, int]  # Of a state and an action.
-
-
-class CardTrial(NamedTuple):
-    """What a card that passed its trial has to offer."""
-
-    memory: int  # Free bytes.
-    graph_problem: str | None  # Why it runs without CUDA graphs, if it does.
 
 
 def random_replay(sizes: Sizes, rows: int = 2000, seed: int = 0) -> Replay:
@@ -94,12 +86,12 @@ def disagreement(backend: Backend, sizes: Sizes, settings: Settings, updates: in
     return float(np.abs(ours - wanted).mean() / np.abs(wanted - start).mean())
 
 
-def try_card(device: str) -> CardTrial:
-    """Make a few updates on a card, and refuse it unless they agree with the specification."""
+def try_card(device: str) -> str | None:
+    """Refuse a card unless a few updates agree with the specification. Gives why it has no CUDA graphs, if so."""
     if not torch.cuda.is_available():
         raise UsageError("this build of torch cannot use the card or its driver")
     backend = make_backend("stacked", device)
     gap = disagreement(backend, (17, 6), TD3Settings())
     if not gap <= TOLERANCE:  # A NaN fails too.
         raise UsageError(f"its updates differ from the reference's by {gap:.1%}")
-    return CardTrial(torch.cuda.mem_get_info(device)[0], backend.graph_problem)
+    return backend.graph_problem

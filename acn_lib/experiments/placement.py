@@ -42,7 +42,7 @@ def survey(backend: str, device: str) -> Cards:
         why = f"the last GPU here is {present[-1]}"
     for name in [name for name in present if device in ("auto", "cuda", name)]:
         try:
-            working[name] = elsewhere(trial.try_card, name).graph_problem
+            working[name] = elsewhere(trial.try_card, name)
         except Exception as error:
             why = f"a trial on {name} failed ({describe_error(error)})"
     if device != "auto" and not working:

@@ -187,7 +187,6 @@ def _find_run(spec: RunSpec, task: CheckedTask, request: Request, memory: int, n
         details.append(f"(will replace {result.steps:,} steps)")
     if start and task.keeps_state:
         notes.append(STATE_NOTE.format(spec.env))
-    state, needs = "new" if start is None else "resumable", costs.memory_bytes(spec, task)
-    return PlannedRun(
-        spec, folder, state, " ".join(details), start or 0, memory=needs, disk=costs.disk_bytes(spec, task)
-    )
+    state = "new" if start is None else "resumable"
+    needs, disk = costs.memory_bytes(spec, task), costs.disk_bytes(spec, task)
+    return PlannedRun(spec, folder, state, " ".join(details), start or 0, memory=needs, disk=disk)

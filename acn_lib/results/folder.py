@@ -79,14 +79,9 @@ class RunFolder:
         if result and (result.status == "diverged" or result.steps >= steps):
             return self.path
         attempt = self.attempt()  # One that diverged stays in work/, if a shorter run is complete.
-        if (
-            result
-            and attempt
-            and attempt.status == "diverged"
-            and (attempt.env_steps < steps or attempt.steps <= steps)
-        ):
-            return self.work
-        return None
+        if not (result and attempt and attempt.status == "diverged"):
+            return None
+        return self.work if attempt.env_steps < steps or attempt.steps <= steps else None
 
     def is_done(self, steps: int) -> bool:
         return self.outcome(steps) is not None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 SECRET = r"token|passw|passphrase|secret|credential|auth|cookie|bearer|licen[cs]e|signature|(key|pass|pwd?)(?![a-z])"
+SECRET_NUMBER = re.compile(r"(password|pwd|pin|secret|key|token)$", re.IGNORECASE)
 PRIVATE_TEXT = re.compile(
     rf"({SECRET})\w*[\"']?\s*[=: ]"  # As in "Bearer abc", or "?token=abc".
     r"|\w@\w|://.*\?"  # An address with a login or a query.
@@ -26,11 +27,7 @@ def public(value: Any, name: str = "") -> Any:
         return [public(part, name) for part in value]
     if isinstance(value, os.PathLike):
         return public(os.fspath(value), name)
-    if (
-        isinstance(value, int)
-        and re.search(r"(password|pwd|pin|secret|key|token)$", name, re.IGNORECASE)
-        and value > 999
-    ):
+    if isinstance(value, int) and value > 999 and SECRET_NUMBER.search(name):
         return _hidden(str(value))
     if not isinstance(value, str) or not value or value.startswith("<hidden "):
         return value
