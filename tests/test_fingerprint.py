@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from toys import Point
 import acn_lib
 from acn_lib.algorithm import evolution
 from acn_lib.errors import SweepError
+from acn_lib.experiments import source
 from acn_lib.experiments.plan import make_plan
 from acn_lib.experiments.request import read_request
 from acn_lib.experiments.spec import load_operator
@@ -225,6 +227,18 @@ def test_a_function_with_no_source_counts_with_its_code_and_values():
 
     one, other = "lambda xs: [price * x for x in xs]", "lambda xs: [price + x for x in xs]"
     assert digest(one, 1) == digest(one, 1) and len({digest(one, 1), digest(one, 2), digest(other, 1)}) == 3
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+def test_a_function_has_the_same_digest_in_a_worker_and_whatever_stands_around_it(has_source, monkeypatch):
+    cell = "(fit,) = [(steps, lambda agent, mean: mean - price * agent.steps)[1] for _ in range(1)]\n"
+    monkeypatch.setattr(source, "SOURCES", {})
+    if has_source:
+        monkeypatch.setitem(linecache.cache, "<line>", (len(cell), None, [cell], "<line>"))
+    exec(compile(cell, "<line>", "exec"), notebook := {"__name__": "__main__", "steps": 1, "price": 1})
+    sent = cloudpickle.loads(cloudpickle.dumps(notebook["fit"]))
+    notebook["steps"] = 2
+    assert digest_of(notebook["fit"]) == digest_of(sent)
 
 
 def test_using_a_tasks_spaces_changes_nothing():

@@ -3,14 +3,15 @@
 import ast
 import hashlib
 import linecache
-import symtable
 import sys
 from collections.abc import Set
 from contextlib import suppress
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
+
+import cloudpickle
 
 LIBRARIES = {*sys.stdlib_module_names, "acn_lib", "gymnasium", "numpy", "torch"}
 
@@ -66,15 +67,26 @@ def of_import(name: str, package: str | None) -> str | None:
 
 
 def of_function(code: CodeType) -> Source:
-    """With no source, the compiled code stands for it, and each name in that counts as whatever it could be."""
+    """With no source, the compiled code stands for it, and any name in that may be an attribute or an import."""
     if code not in SOURCES:
         names = {name for part in _nested(code) for name in part.co_names}
         texts = {text for part in _nested(code) for text in part.co_consts if isinstance(text, str)}
-        SOURCES[code] = _found(code) or Source(code, names, sorted(names), {f".{name}" for name in names | texts})
+        sent = _sent_globals(code, names)
+        if tree := _tree(code):
+            SOURCES[code] = _read(tree, sent)
+        else:
+            SOURCES[code] = Source(code, sent, sorted(names - sent), {f".{name}" for name in names | texts})
     return SOURCES[code]
 
 
-def _found(code: CodeType) -> Source | None:
+def _sent_globals(code: CodeType, names: set[str]) -> set[str]:
+    """The names whose values cloudpickle sends to a worker with this code, so that the worker finds the same digest."""
+    cells = tuple(CellType() for _ in code.co_freevars)
+    probe = FunctionType(code, dict.fromkeys(names) | {"__name__": "__main__"}, closure=cells)
+    return names.intersection(cloudpickle.loads(cloudpickle.dumps(probe)).__globals__)
+
+
+def _tree(code: CodeType) -> ast.AST | None:
     """None if the source is gone, is no longer that of the code, or shares its line with another function."""
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename))
@@ -83,18 +95,11 @@ def _found(code: CodeType) -> Source | None:
         if is_cell or code in _nested(compile(text, "", "exec", dont_inherit=True)):
             functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.Lambda)]
             found = [node for node in functions if _first_line(node) == code.co_firstlineno]
-            if len(found) == 1:
-                return _read(found[0], text)
+            return found[0] if len(found) == 1 else None
     return None
 
 
-def _read(function: Any, text: str) -> Source:
-    scopes = [symtable.symtable(text, "", "exec")]
-    for scope in scopes:
-        scopes += scope.get_children()
-    inside = [scope for scope in scopes if function.lineno <= scope.get_lineno() <= function.end_lineno]
-    global_names = {name.get_name() for scope in inside for name in scope.get_symbols() if name.is_global()}
-
+def _read(function: ast.AST, global_names: set[str]) -> Source:
     imports, outputs, names = [], set[ast.AST](), dict[ast.AST, str]()
     for node in ast.walk(function):
         match node:
