@@ -1,19 +1,16 @@
 """The pictures of the teaching notebooks. They draw live objects, where `analysis` draws saved results."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import mujoco
 import numpy as np
-import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from acn_lib.algorithm.evolution import Individual
 from acn_lib.algorithm.network import Network
-from acn_lib.algorithm.replay import Replay
 from acn_lib.analysis import style
 from acn_lib.config.topology import format_topology
 from acn_lib.policy.actor import Policy
@@ -73,51 +70,6 @@ def networks(parent: Network, grown: Mapping[str, Network]) -> Figure:
             names = ["state", *map(str, network.hidden), "action"]
             ax.set_xticks(range(len(names)), names)
             ax.set(title=title, yticks=[], xlim=(-0.6, len(names) - 0.4), xlabel="Layer")
-    return figure
-
-
-def losses(table: pd.DataFrame) -> Figure:
-    """Distillation's loss at each update, from a column for each operator and schedule."""
-    operators = table.columns.unique(0)
-    with style.styled(2 + 3 * len(operators), 2.8) as figure:
-        axes = figure.subplots(1, len(operators), squeeze=False, sharey=True)[0]
-        for ax, operator in zip(axes, operators, strict=True):
-            for (schedule, curve), colour in zip(table[operator].items(), (BLUE, GREY, *style.SPARE), strict=False):
-                ax.semilogy(curve, color=colour, lw=0.8, label=schedule)
-            ax.set(title=f"After {operator}", xlabel="Distillation updates")
-        axes[0].set_ylabel("Mean squared error")
-        figure.legend(*axes[0].get_legend_handles_labels(), title="Schedule", loc="outside right center")
-    return figure
-
-
-def pendulum_replay(replay: Replay, marks: Sequence[int]) -> Figure:
-    """The states that a Pendulum replay held when it had each of these numbers of rows. The newest are in colour."""
-    with style.styled(1 + 2.7 * len(marks), 2.8) as figure:
-        axes = figure.subplots(1, len(marks), squeeze=False, sharey=True)[0]
-        for ax, start, end in zip(axes, [0, *marks], marks, strict=False):
-            for rows, colour in ((replay.rows[:start], "0.8"), (replay.rows[start:end], ORANGE)):
-                ax.scatter(np.degrees(np.arctan2(rows[:, 1], rows[:, 0])), rows[:, 2], s=1, color=colour, lw=0)
-            ax.set(title=f"{end:,} transitions", xlabel="Angle from upright (°)", xticks=[-180, -90, 0, 90, 180])
-        axes[0].set_ylabel("Angular velocity")
-    return figure
-
-
-def trials(table: pd.DataFrame, parent_return: float) -> Figure:
-    """For each ``treatment``, a dot for each child's ``action_change`` and ``return``, coloured by ``operator``."""
-    with style.styled(8.5, 1.2 + 0.4 * table.treatment.nunique()) as figure:
-        change, returns = figure.subplots(1, 2, sharey=True)
-        palette = style.colours(table.operator, style.MUTATION_COLOURS)
-        dots = partial(sns.stripplot, table, y="treatment", hue="operator", palette=palette, dodge=True, jitter=False)
-        dots(x="action_change", ax=change, log_scale=(True, False), legend=False, alpha=0.7)
-        dots(x="return", ax=returns, alpha=0.7)
-        returns.axvline(parent_return, color="0.2", ls="--", lw=0.8, label="parent")
-        returns.get_legend().remove()
-        for ax in (change, returns):
-            for row in range(1, table.treatment.nunique()):
-                ax.axhline(row - 0.5, color="0.85", lw=0.8)
-        change.set(xlabel="Change of action (root mean square)", ylabel="")
-        returns.set(xlabel="Return")
-        figure.legend(loc="outside right center")
     return figure
 
 
