@@ -85,6 +85,26 @@ def test_a_stop_in_the_middle_of_an_import_is_no_failure(tmp_path):
     assert ending.result() == (worker.ABANDONED, "") and job.folders[0].latest() is None
 
 
+STOPS_AFTER_A_CALL = """
+import logging, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits that it is ignored.
+call = {0}
+def stopping(*args, **kwargs):
+    call(*args, **kwargs)
+    signal.raise_signal(signal.SIGINT)
+{0} = stopping
+"""
+
+
+@pytest.mark.parametrize("call", ["logging.basicConfig", "threading.Thread.start"])  # Before and after it listens.
+def test_a_stop_while_a_process_starts_is_no_failure(tmp_path, monkeypatch, call):
+    (tmp_path / "sitecustomize.py").write_text(STOPS_AFTER_A_CALL.format(call))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    job = toy_job(tmp_path)
+    work = launch.Job(job.folders[0], job.specs[0].record(), {}, [], b"never read")
+    assert launch.run_job(work) == (worker.ABANDONED, "") and job.folders[0].latest() is None
+
+
 def test_one_failure_stays_one_failure(tmp_path, monkeypatch):
     job = toy_job(tmp_path, envs="toys:Raises-v0,toys:Dies-v0,toys:Nan-v0", variants="td3", steps=800)
     job.parameters["checkpoint_seconds"] = 0

@@ -46,7 +46,7 @@ def run_job(job: Job, stop: Event | None = None) -> Ending:
         return Ending(worker.DONE)
     if code in (worker.DISK_FULL, worker.ABANDONED, worker.TAKEN):
         return Ending(code)
-    if code == -signal.SIGTERM:  # It was told to stop before it could listen.
+    if code in (-signal.SIGINT, -signal.SIGTERM):  # It was told to stop before it could listen.
         return Ending(worker.ABANDONED)
     if code < 0:
         hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""

@@ -25,12 +25,12 @@ def main() -> None:
     python_path, work = pickle.load(sys.stdin.buffer)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("acn_lib").setLevel(logging.INFO)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop_once)
-    Thread(target=_follow_parent, daemon=True).start()
     sys.path += [entry for entry in python_path if entry not in sys.path]
     code = FAILED
     try:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _stop_once)
+        Thread(target=_follow_parent, daemon=True).start()  # It may send a signal at once.
         code = _make(work)
     except KeyboardInterrupt:
         code = ABANDONED
