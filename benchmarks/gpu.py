@@ -9,12 +9,12 @@ from acn_lib.backends import make_backend, trial
 from acn_lib.config import TD3Settings
 from benchmarks import common
 
-HALF_CHEETAH, HUMANOID = (17, 6), (348, 17)
+HALF_CHEETAH, HUMANOID = (17, 6), (270, 17)
 CASES = [
     ("HalfCheetah", HALF_CHEETAH, (400, 300), 19),
     ("HalfCheetah", HALF_CHEETAH, (400, 300), 1),
     ("HalfCheetah", HALF_CHEETAH, (64,), 19),
-    ("Humanoid", HUMANOID, (400, 300), 19),
+    ("HumanoidNoContact", HUMANOID, (400, 300), 19),
 ]
 
 

@@ -32,6 +32,16 @@ def test_a_phase_of_several_chunks_matches():
     assert_trains_as_reference(make_backend("stacked"), MIXED[:1], (3, 1), settings, phases=[130])
 
 
+def test_learners_of_one_shape_may_differ_in_how_far_they_have_trained():
+    settings, replay, weights = TD3Settings(), trial.random_replay((3, 1), 50), []
+    for backend in map(make_backend, ("stacked", "reference")):
+        learners = learners_of(MIXED[:1] * 3, (3, 1), settings)
+        for updates, some in [(2, learners[:1]), (1, learners[1:2]), (3, learners)]:
+            trial.train_for(updates, backend, some, replay, settings)
+        weights.append([np.concatenate([net.params for net in one.agent.networks]) for one in learners])
+    np.testing.assert_allclose(*weights, rtol=0, atol=1e-4)
+
+
 def test_the_mirror_is_sent_only_new_rows_also_once_the_replay_wraps(monkeypatch):
     sent, upload = [], transfer.upload
     monkeypatch.setattr(transfer, "upload", lambda to, rows: sent.append(len(rows)) or upload(to, rows))

@@ -1,6 +1,6 @@
 """The GPU backend: children of one shape update as one batch, in torch, on any device.
 
-stack (the batched update), graphs (its capture on CUDA), transfer (what goes to the device).
+networks (their tensors), stack (the batched update), graphs (its capture on CUDA), transfer (what goes to the device).
 """
 
 import gc
@@ -47,7 +47,7 @@ class StackedBackend(CompiledBackend):
 
     def _train(self, phases: Sequence[Phase], replay: Replay, settings: Settings) -> None:
         rows = self._mirror.update(replay)
-        groups = _alike(phases, settings)
+        groups = _alike(phases)
         kinds = [(_sizes(group[0]), len(group), settings) for group in groups]
         if kinds != self._kinds or any(stack.rows is not rows for stack in self._stacks):
             # Destroying one graph frees the workspace of all on its stream, so all go before any new one is captured.
@@ -68,9 +68,10 @@ def _sizes(phase: Phase) -> tuple[tuple[int, ...], ...]:
     return tuple(network.sizes for network in phase.learner.agent.networks)
 
 
-def _alike(phases: Sequence[Phase], settings: Settings) -> list[list[Phase]]:
-    """Groups that can share a stack: of one shape, and with their actors' steps due together."""
+def _alike(phases: Sequence[Phase]) -> list[list[Phase]]:
+    """Groups that can share a stack: of one shape, and equally far in their training."""
     groups = defaultdict(list)
     for phase in phases:
-        groups[_sizes(phase), phase.learner.updates % settings.policy_delay].append(phase)
+        learner = phase.learner
+        groups[_sizes(phase), learner.updates, learner.actor_steps, learner.critic_steps].append(phase)
     return list(groups.values())

@@ -1,6 +1,5 @@
-"""`algorithm.td3.train` for many learners of one shape at once. Every tensor's first axis runs over networks."""
+"""`algorithm.td3.train` for many learners of one shape at once."""
 
-import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -9,57 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acn_lib.algorithm.network import Agent, Floats, Network
+from acn_lib.algorithm.network import Agent
 from acn_lib.algorithm.td3 import CHUNK, Batches, Learner
-from acn_lib.backends.compiled.updates import ADAM_EPSILON, BETA1, BETA2
 from acn_lib.backends.stacked.graphs import Step, checked_graph
+from acn_lib.backends.stacked.networks import Arrays, Networks
 from acn_lib.backends.stacked.transfer import upload
 from acn_lib.config import Settings
 
 
-class Networks:
-    """Networks of one shape in training. Their tensors never move, as a CUDA graph requires."""
-
-    def __init__(self, like: Network, count: int, device: torch.device) -> None:
-        self._like = like
-        self._shapes = [part.shape for layer in like.layers() for part in layer if part is not None]
-        self.state = torch.zeros(4, count, like.params.size, device=device)
-        self.live, self.target, self._mean, self._square = self.state
-        self.steps = torch.zeros(count, 1, device=device)
-
-    def parts(self, flat: Tensor, learning: bool = False) -> list[Tensor]:
-        """Weights, biases, gains and shifts as views into ``flat``, each (networks, rows, columns)."""
-        pieces = flat.split([math.prod(shape) for shape in self._shapes], dim=1)
-        views = (piece.unflatten(1, (-1, shape[-1])) for piece, shape in zip(pieces, self._shapes, strict=True))
-        return [view.detach().requires_grad_(learning) for view in views]
-
-    def forward(self, parts: Sequence[Tensor], x: Tensor) -> Tensor:
-        """(networks, batch, inputs) to (networks, batch, outputs)."""
-        take = partial(next, iter(parts))
-        for depth in range(len(self._like.hidden) + 1):
-            weight, bias = take(), take()
-            # With one output, a matrix product's backward pass would need a C compiler on CUDA.
-            x = (x * weight).sum(2, keepdim=True) + bias if weight.shape[1] == 1 else torch.baddbmm(bias, x, weight.mT)
-            if depth < len(self._like.hidden):
-                if self._like.layer_norm:
-                    gain, shift = take(), take()
-                    x = torch.addcmul(shift, functional.layer_norm(x, x.shape[-1:]), gain)
-                x = functional.relu(x)
-        return torch.tanh(x) if self._like.squash else x
-
-    def descend(self, loss: Tensor, parts: Sequence[Tensor], learning_rate: float) -> None:
-        """Adam's step. ``loss`` is the sum of the networks' own, so that each gets its own gradient."""
-        gradient = torch.cat([part.flatten(1) for part in torch.autograd.grad(loss, parts)], dim=1)
-        self.steps += 1
-        self._mean.lerp_(gradient, 1 - BETA1)
-        self._square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        first, second = (-torch.expm1(self.steps * math.log(beta)) for beta in (BETA1, BETA2))
-        divisor = torch.addcmul(first * ADAM_EPSILON, self._square.sqrt(), first / second.sqrt())
-        self.live.addcdiv_(self._mean, divisor, value=-learning_rate)
-
-
 class Stack:
-    """``count`` learners. The critics are all the first twins, then all the second."""
+    """``count`` learners, equally far in training. The critics are all the first twins, then all the second."""
 
     def __init__(self, like: Agent, count: int, rows: Tensor, settings: Settings) -> None:
         self.rows, self._settings, self._count, device = rows, settings, count, rows.device
@@ -70,14 +28,13 @@ class Stack:
         self._noise = torch.zeros(*self._indices.shape, actions, device=device)
         self._cursor = torch.zeros(1, dtype=torch.int64, device=device)  # The next update within the chunk.
         self._steps: dict[bool, Step] = {}  # Without the actor's update, and with it.
-        self._first = self._updates = 0  # The first learner's count of updates, when loaded and now.
+        self._first = self._updates = 0  # The learners' count of updates, when loaded and now.
         self.graph_problem: str | None = None
 
     def load(self, learners: Sequence[Learner]) -> None:
-        for networks, arrays in zip((self._actors, self._critics), _arrays(learners), strict=True):
-            upload(networks.state, np.stack([np.stack(rows) for rows in arrays], axis=1))
-        upload(self._actors.steps, np.array([[one.actor_steps] for one in learners], np.float32))
-        upload(self._critics.steps, np.array([[one.critic_steps] for one in learners] * 2, np.float32))
+        actors, critics = _arrays(learners)
+        self._actors.load(actors, learners[0].actor_steps)
+        self._critics.load(critics, learners[0].critic_steps)
         self._first = self._updates = learners[0].updates
 
     def train(self, chunks: Iterable[Sequence[Batches]]) -> None:
@@ -96,10 +53,9 @@ class Stack:
 
     def store(self, learners: Sequence[Learner]) -> None:
         """Wait for the device, and bring the learners up to date."""
-        for networks, arrays in zip((self._actors, self._critics), _arrays(learners), strict=True):
-            for rows, values in zip(arrays, networks.state.numpy(force=True).swapaxes(0, 1), strict=True):
-                for row, value in zip(rows, values, strict=True):
-                    row[:] = value
+        actors, critics = _arrays(learners)
+        self._actors.store(actors)
+        self._critics.store(critics)
         delay = self._settings.policy_delay
         for learner in learners:
             learner.updates += self._updates - self._first
@@ -135,7 +91,8 @@ class Stack:
 
         # Less often, the actor climbs the first critic and the targets follow the live networks.
         if with_actor:
-            parts, first_critics = actors.parts(actors.live, learning=True), critics.parts(critics.live[: self._count])
+            parts = actors.parts(actors.live, learning=True)
+            first_critics = [part[: self._count] for part in critics.parts(critics.live)]
             values = critics.forward(first_critics, torch.cat([state, actors.forward(parts, state)], dim=2))
             actors.descend(values.sum() / -settings.batch_size, parts, settings.learning_rate)
             for networks in (actors, critics):
@@ -146,8 +103,8 @@ def _for_twins(state: Tensor, action: Tensor) -> Tensor:
     return torch.cat([state, action], dim=2).repeat(2, 1, 1)
 
 
-def _arrays(learners: Sequence[Learner]) -> tuple[list[list[Floats]], list[list[Floats]]]:
-    """For the actors and for the critics: each network's four arrays, in the order of `Networks.state`."""
+def _arrays(learners: Sequence[Learner]) -> tuple[Arrays, Arrays]:
+    """The actors' and the critics'."""
     actors, first, second = (
         [[one.agent.networks[i].params, one.target.networks[i].params, *one.moments[i]] for one in learners]
         for i in range(3)
