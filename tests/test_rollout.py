@@ -1,4 +1,5 @@
 from functools import partial
+from threading import Barrier, get_ident
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from toys import Point, context_of
 
 from acn_lib.algorithm import baseline, evolution
+from acn_lib.algorithm.context import ROLLOUT_THREADS
 from acn_lib.algorithm.rollout import noiseless_returns, play_episode
 from acn_lib.algorithm.task import Interface, Task
 from acn_lib.errors import UsageError
@@ -80,6 +82,17 @@ def test_only_stock_mujoco_tasks_run_side_by_side():
     hopper = partial(gym.make, "Hopper-v5")
     tasks = [Task(hopper, is_stock=True), Task(hopper), Task(Point, is_stock=True)]
     assert [task.threadable for task in tasks] == [True, False, False]
+
+
+def test_rollouts_take_few_of_many_threads():
+    context, together = context_of(threads=16), Barrier(ROLLOUT_THREADS, timeout=60)
+    context.task.threadable = True
+
+    def thread_of(_):
+        together.wait()
+        return get_ident()
+
+    assert len(set(context.map_rollouts(thread_of, range(4 * ROLLOUT_THREADS)))) == ROLLOUT_THREADS
 
 
 def test_dict_observations_are_flattened():

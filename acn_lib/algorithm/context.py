@@ -19,6 +19,9 @@ SomeSettings = TypeVar("SomeSettings", bound=Settings, covariant=True)
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+ROLLOUT_THREADS = 4
+"""Only the physics runs outside the GIL. More threads fight over it, and can be slower than one."""
+
 
 class Backend(Protocol):
     """The gradient work, done as td3.py and distillation.py specify."""
@@ -93,8 +96,8 @@ class Context(Generic[SomeSettings]):
         self, function: Callable[[Item], Outcome], items: Iterable[Item]
     ) -> list[Outcome]:
         """Run rollouts, side by side where the task allows it."""
-        threads = self.threads if self.task.threadable else Threads(1)
-        return threads.map(function, items)
+        most = ROLLOUT_THREADS if self.task.threadable else 1
+        return Threads(min(self.threads.count, most)).map(function, items)
 
 
 def check_finite(agent: Agent) -> Agent:

@@ -34,7 +34,7 @@ from acn_lib.experiments.values import digest_of
 from acn_lib.policy.checked import CheckedTask
 from acn_lib.results.privacy import as_file, leaves
 
-RELEASED_ALGORITHM = "3f6d35c5"
+RELEASED_ALGORITHM = "1182163f"
 """What `ALGORITHM` is when nobody has edited it. tests/test_versions.py says when to change this."""
 
 _SOURCES = [plain(ast.parse(file.read_bytes())) for file in sorted(Path(algorithm.__file__).parent.glob("*.py"))]
