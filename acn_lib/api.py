@@ -161,13 +161,13 @@ def _longer_run(spec: RunSpec, folder: RunFolder) -> int:
 
 def _prepare(spec: RunSpec, task: CheckedTask, folder: RunFolder | None, choice: tuple[str, str]) -> placement.Place:
     """Refuse or warn as a sweep's plan would, and choose the backend."""
-    cards = placement.survey(*choice)
+    place = placement.place(spec, folder, choice, placement.survey)
     costs.check_memory(spec, task, resources.memory() + costs.PROCESS_BYTES)
     if folder:
         costs.check_disk(spec, task, folder)
     for message in _warnings(spec, task, folder):
         warnings.warn(message, stacklevel=3)
-    return placement.place(spec, folder, choice, cards)
+    return place
 
 
 def _train(

@@ -22,9 +22,10 @@ GB = 10**9
 @pytest.fixture
 def box(monkeypatch, tmp_path):
     """Four cores and one card."""
-    machine = SimpleNamespace(card=None)
+    machine = SimpleNamespace(card=None, trials=0)
 
     def try_card(function, device):
+        machine.trials += 1
         if isinstance(machine.card, Exception):
             raise machine.card
         return machine.card
@@ -40,7 +41,9 @@ def box(monkeypatch, tmp_path):
     monkeypatch.setattr(resources, "memory", lambda: 128 * GB)
     monkeypatch.setattr(resources, "free_disk", lambda _: 1000 * GB)
     machine.plan = plan
-    return machine
+    placement.try_card.cache_clear()
+    yield machine
+    placement.try_card.cache_clear()
 
 
 def on_card(plan):
@@ -52,6 +55,14 @@ def test_auto_gives_the_cards_acn_fixed_in_turn_and_cuda_gives_them_everything(b
     assert len(on_card(box.plan(device="cuda"))) == 15 and not on_card(box.plan(device="cpu"))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert [run.place.device[-1] for run in box.plan(variants="acn-fixed").runs] == list("01010")
+
+
+def test_a_card_is_tried_only_for_a_run_that_may_use_it_and_only_until_it_passes(box):
+    assert "since auto gives a GPU acn-fixed alone" in str(box.plan(variants="td3, acn")) and box.trials == 0
+    box.card = RuntimeError("busy")
+    assert not on_card(box.plan()) and box.trials == 1
+    box.card = None
+    assert on_card(box.plan()) and on_card(box.plan(device="cuda")) and box.trials == 2
 
 
 def test_a_card_takes_one_run_at_a_time_while_every_core_works(box, monkeypatch):

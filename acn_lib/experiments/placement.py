@@ -1,6 +1,7 @@
 """Which runs go to a GPU. With ``auto``, a card that works gets acn-fixed, and the cores get the rest."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -32,6 +33,12 @@ def elsewhere(function: Callable[..., Any], *arguments: Any) -> Any:
         return process.submit(function, *arguments).result()
 
 
+@cache
+def try_card(device: str) -> str | None:
+    """A card that has passed is not tried again, since a new process takes seconds to reach it."""
+    return elsewhere(trial.try_card, device)
+
+
 def survey(backend: str, device: str) -> Cards:
     """The cards that may be used and pass a trial. One that was asked for must pass."""
     if device == "cpu" or (device == "auto" and backend in ("compiled", "reference")):
@@ -42,7 +49,7 @@ def survey(backend: str, device: str) -> Cards:
         why = f"the last GPU here is {present[-1]}"
     for name in [name for name in present if device in ("auto", "cuda", name)]:
         try:
-            working[name] = elsewhere(trial.try_card, name)
+            working[name] = try_card(name)
         except Exception as error:
             why = f"a trial on {name} failed ({describe_error(error)})"
     if device != "auto" and not working:
@@ -50,14 +57,17 @@ def survey(backend: str, device: str) -> Cards:
     return Cards(working, f"since {why}")
 
 
-def place(spec: RunSpec, folder: RunFolder | None, choice: tuple[str, str], cards: Cards, turn: int = 0) -> Place:
-    """Where a run goes. ``turn`` counts the runs that the cards have had."""
+def place(
+    spec: RunSpec, folder: RunFolder | None, choice: tuple[str, str], find_cards: Callable[..., Cards], turn: int = 0
+) -> Place:
+    """Where a run goes. Only one that may go to a card waits for ``find_cards``. ``turn`` counts those before it."""
     backend = choice[0]
+    on_card, why = _wants_card(spec, folder) if choice == ("auto", "auto") else (True, "as asked")
+    if not on_card and torch.cuda.device_count():
+        return Place("compiled", "cpu", why)
+    cards = find_cards(*choice)
     if not cards.working:
         return Place(backend.replace("auto", "compiled"), "cpu", cards.why_none)
-    on_card, why = _wants_card(spec, folder) if choice == ("auto", "auto") else (True, "as asked")
-    if not on_card:
-        return Place("compiled", "cpu", why)
     device, problem = list(cards.working.items())[turn % len(cards.working)]
     slowly = f". It runs without CUDA graphs, more slowly, since {problem}" if problem else ""
     return Place(backend.replace("auto", "stacked"), device, why + slowly)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import pandas as pd
@@ -138,7 +138,6 @@ def make_plan(request: Request) -> Plan:
     notes = [SMOKE_NOTE] if request.profile == "smoke" else []
     if request.scheduler:
         launch.connect(request.scheduler).close()
-    cards = placement.Cards({}) if request.scheduler else placement.survey(*choice)
 
     by_task = defaultdict(list)
     for spec in request.specs:
@@ -150,11 +149,11 @@ def make_plan(request: Request) -> Plan:
             for spec in specs:
                 tasks[_find_run(replace(spec, contents=contents), task, request, memory, notes)] = task
 
-    turn = 0
+    turn, find_cards = 0, (lambda *_: placement.Cards({})) if request.scheduler else cache(placement.survey)
     for run, task in tasks.items():
         if run.state == "done":
             continue
-        run.place = placement.place(run.spec, run.folder, choice, cards, turn)
+        run.place = placement.place(run.spec, run.folder, choice, find_cards, turn)
         turn += run.place.device != "cpu"
         try:
             run.seconds = costs.seconds(run.spec, task, max(run.spec.steps - run.start, 0), run.place)
