@@ -52,6 +52,12 @@ def test_a_finding_gives_its_tasks_its_interval_and_its_direction(tmp_path):
     assert f"**{OPEN}** at 100 steps. On 2 tasks" in answer and "Ant-v5 has contact forces" in answer
 
 
+def test_a_gap_without_an_interval_is_not_called_no_difference(tmp_path):
+    for variant, seed in product(["td3", "acn"], [0, 1]):
+        write_run(tmp_path, "Hopper-v5", variant, seed, [(0, 0), (100, the_opposite("", variant) + seed)])
+    assert judged(tmp_path, claims.RETURNS[:1]).finding[0].endswith("of td3's score: too few seeds to tell.")
+
+
 def test_shorter_runs_decide_no_claim(tmp_path):
     write_study(tmp_path, ["td3", "acn"], the_opposite)
     for variant, seed in product(["td3", "acn"], [3, 4, 5]):

@@ -172,4 +172,6 @@ def _finding(one: Contrast, comparison: Comparison, tasks: list[str], value: flo
     where = tasks[0] if len(tasks) == 1 else f"{len(tasks)} tasks"
     share = in_percent(value, low if one.measure == "score" else max(low, 0), high)
     direction = "clearly more" if low > 1 else "clearly less" if high < 1 else "no clear difference"
+    if pd.isna(high):
+        direction = "too few seeds to tell"
     return f"On {where}, {ours} has {share} of {theirs}'s {WORDS[one.measure]}{when}: {direction}."
