@@ -20,6 +20,8 @@ def write_run(root, env="Hopper-v5", variant="td3", seed=0, points=((0, 0), (100
         | {"test_return": value, "test_return_sd": 1.25, "actor_topology": actor}
         for steps, value in points
     ]
+    for row, value in zip(curve, options.pop("critic_values", ()), strict=False):
+        row["critic_value"] = value
     size = getattr(settings, "population_size", 0)
     generations = options.pop("generations", None) or [
         individual(

@@ -132,6 +132,15 @@ def test_descent_leads_and_inheritance(family):
     assert found["children"][["id", "rank", "actor"]].to_numpy().tolist() == [[3, 1, 0.5], [5, 0.5, 0.5], [7, 1, 1]]
 
 
+def test_the_critics_values_are_shown_where_they_were_recorded(tmp_path, drawn):
+    write_run(tmp_path, "Hopper-v5", "acn", critic_values=[9000, 70])
+    write_run(tmp_path, "Walker2d-v5", "td3", critic_values=[10, 300])
+    write_run(tmp_path, "HalfCheetah-v5", "td3")
+    peaks = execute(26, tmp_path)["peaks"]
+    assert peaks[["highest_value", "last_test"]].to_numpy().tolist() == [[9000, 1000], [300, 1000]]
+    assert titles(drawn["critic_values"]) == ["Hopper-v5", "Walker2d-v5"]
+
+
 def test_steps_cuts_every_result_and_overwrites_no_table(family):
     assert execute(23, family, steps=100)["seeds"].generation.tolist() == [1]
     assert execute(24, family, steps=100)["fittest"].generation.max() == 1
